@@ -1,0 +1,128 @@
+/* base/settings.h: the one table of settings. Only this module reads them from the environment. */
+#pragma once
+#include "base/error.h"
+#include "base/portable.h"
+
+enum wf_setting_type {
+    WF_SETTING_INTEGER, /* decimal, 0x or leading 0; between `low` and `high` */
+    WF_SETTING_BYTES,   /* the same, with an optional K, M or G (powers of 1024) */
+    WF_SETTING_SIZE,    /* bytes, as SHMEM writes them: a fraction too, and K to T with any tail */
+    WF_SETTING_SECONDS, /* may have a fraction; the value is in milliseconds */
+    WF_SETTING_CHOICE,  /* a word of `choices`, in any case; the value is its position */
+    WF_SETTING_TEXT,    /* any bytes, at most `high` of them; the value is a copy, "" if unset */
+};
+
+enum wf_device_choice { WF_DEVICE_AUTO, WF_DEVICE_CPU, WF_DEVICE_GPU };
+enum wf_on_error { WF_ON_ERROR_EXIT, WF_ON_ERROR_HOLD, WF_ON_ERROR_RELEASE };
+enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 };
+
+/* field, name, type, default (NULL: unset), low, high, choices, aliases, help */
+/* clang-format off */
+#define WF_SETTINGS(X) \
+    X(device, "WEFT_DEVICE", CHOICE, "auto", 0, 0, "auto cpu gpu", "", \
+      "Where buffers live. auto takes the GPU unless the machine has no NVIDIA driver or shows no device.") \
+    X(debug, "WEFT_DEBUG", CHOICE, "none", 0, 0, "none version warn info abort trace", "NCCL_DEBUG", \
+      "What to log on stderr. Failures of a job are always logged; warn adds rejected calls, info adds set-up. Another word in NCCL_DEBUG means none, with one warning.") \
+    X(blocking, "WEFT_COMM_BLOCKING", INTEGER, NULL, 0, 1, "", "NCCL_COMM_BLOCKING", \
+      "Overrides the blocking field of every communicator's config.") \
+    X(max_blocks, "WEFT_MAX_BLOCKS", INTEGER, NULL, 1, INT32_MAX, "", "NCCL_MAX_CTAS NCCL_MAX_NCHANNELS", \
+      "The most thread blocks that a rank uses; overrides maxCTAs. Unset: 32, or a fair share of a shared GPU. Values over 64 count as 64.") \
+    X(p2p_disable, "WEFT_P2P_DISABLE", INTEGER, "0", 0, 1, "", "NCCL_P2P_DISABLE", \
+      "1 sends GPU data through pinned host memory instead of straight between GPUs.") \
+    X(windows, "WEFT_WIN_ENABLE", INTEGER, "1", 0, 1, "", "NCCL_WIN_ENABLE", \
+      "0 accepts windows but does not map them, so every collective is staged.") \
+    X(graph_mixing, "WEFT_GRAPH_MIXING", INTEGER, "1", 0, 1, "", "NCCL_GRAPH_MIXING_SUPPORT", \
+      "1 makes a communicator's graph launches wait for its earlier work on other streams. With 0 that order is the program's task; Finalize and Destroy still wait for the latest launch.") \
+    X(check_pointers, "WEFT_CHECK_POINTERS", INTEGER, "0", 0, 1, "", "NCCL_CHECK_POINTERS", \
+      "1 asks the driver about every buffer, and refuses one that the GPU cannot reach.") \
+    X(init_timeout_ms, "WEFT_INIT_TIMEOUT", SECONDS, "300", 1, 1000000000, "", "", \
+      "Seconds to wait for the other ranks while a communicator is created.") \
+    X(peer_timeout_ms, "WEFT_PEER_TIMEOUT", SECONDS, "30", 100, 1000000000, "", "", \
+      "Seconds for which a rank that others wait for may fail to answer, as a stopped process does, before they give up on it.") \
+    X(timeout_ms, "WEFT_TIMEOUT", SECONDS, NULL, 100, 1000000000, "", "", \
+      "Seconds that a call may wait without progress for a rank that is alive but late. Unset: for ever, with warnings.") \
+    X(on_error, "WEFT_ON_ERROR", CHOICE, "exit", 0, 0, "exit hold release", "", \
+      "What follows a failure on the GPU if the program does not abort, revoke or shrink the communicator. exit ends the process after 30 s (90 s once the program has read the error); hold keeps the stream held; release lets it go on at once, with undefined data.") \
+    X(dump_dir, "WEFT_DUMP_DIR", TEXT, NULL, 0, 1023, "", "", \
+      "A folder in which each process leaves its ranks' states and recent calls when a communicator fails. It is created if need be.") \
+    X(ras_enable, "WEFT_RAS_ENABLE", INTEGER, "1", 0, 1, "", "NCCL_RAS_ENABLE", \
+      "0 closes the port that answers NCCL's RAS queries. `weft status` does not need it.") \
+    X(ras_address, "WEFT_RAS_ADDR", TEXT, "localhost:28028", 0, 271, "", "NCCL_RAS_ADDR", \
+      "HOST:PORT or [IPV6]:PORT of that port. If it cannot be used, the job runs without it. A process's first communicator decides.") \
+    X(socket_ifname, "WEFT_SOCKET_IFNAME", TEXT, NULL, 0, 255, "", "NCCL_SOCKET_IFNAME", \
+      "The interfaces at which other hosts reach this one: prefixes with commas between them. A leading ^ excludes them, and a leading = takes whole names. Unset: up to four, ib first; bridges of containers and loopback only if there is nothing else.") \
+    X(socket_family, "WEFT_SOCKET_FAMILY", CHOICE, "any", 0, 0, "any AF_INET AF_INET6", "NCCL_SOCKET_FAMILY", \
+      "The family of those addresses. any takes IPv4 where there is one.") \
+    X(port_range, "WEFT_PORT_RANGE", TEXT, NULL, 0, 31, "", "", \
+      "FIRST-LAST: the TCP ports to listen on, one for each process of a host, and for weft doctor. Unset: any.") \
+    X(host_id, "WEFT_HOSTID", TEXT, NULL, 0, 255, "", "NCCL_HOSTID", \
+      "Processes with different values talk over TCP, even on one machine.") \
+    X(staging_bytes, "WEFT_STAGING_BYTES", BYTES, NULL, 4096, 1 << 30, "", "", \
+      "Memory that a rank sets aside for staging collectives. Unset: chosen from the device. The smallest value among the ranks counts.") \
+    X(eager_bytes, "WEFT_EAGER_BYTES", BYTES, NULL, 0, 1 << 30, "", "", \
+      "The largest message sent in one hop with no handshake. Unset: chosen by the cost model. The smallest value among the ranks counts.") \
+    X(simd, "WEFT_SIMD", CHOICE, "auto", 0, 0, "auto none avx2 avx512", "", \
+      "The widest instructions that CPU reductions may use.") \
+    X(system_root, "WEFT_SYSTEM_ROOT", TEXT, NULL, 0, 1023, "", "", \
+      "The folder under which health checks read /proc, /sys, /dev and /var, for a host that is mounted into a container.") \
+    X(symmetric_bytes, "WEFT_SYMMETRIC_SIZE", SIZE, NULL, 0, (int64_t)1 << 40, "", "SHMEM_SYMMETRIC_SIZE SMA_SYMMETRIC_SIZE", \
+      "The size of each PE's symmetric heap, all allocated at init. Unset: the heap grows as it is used. The largest value among the PEs counts.") \
+    X(shmem_version, "WEFT_SHMEM_VERSION", TEXT, NULL, 0, 255, "", "SHMEM_VERSION SMA_VERSION", \
+      "Any value makes PE 0 print the library's version at init.") \
+    X(shmem_info, "WEFT_SHMEM_INFO", TEXT, NULL, 0, 255, "", "SHMEM_INFO SMA_INFO", \
+      "Any value makes PE 0 print the version and the SHMEM settings at init.") \
+    X(shmem_debug, "WEFT_SHMEM_DEBUG", TEXT, NULL, 0, 255, "", "SHMEM_DEBUG SMA_DEBUG", \
+      "Any value makes each PE log where its symmetric memory is.") \
+    X(first_call, "WEFT_FIRST_CALL", INTEGER, "0", 0, INT64_MAX / 2, "", "", \
+      "For tests: the number at which a communicator's counters start, to reach the wrap of their flags.")
+/* clang-format on */
+
+#define WF_UNSET (-1)
+
+#define WF_INTEGER_FIELD(field, high) int64_t field;
+#define WF_BYTES_FIELD WF_INTEGER_FIELD
+#define WF_SIZE_FIELD WF_INTEGER_FIELD
+#define WF_SECONDS_FIELD WF_INTEGER_FIELD
+#define WF_CHOICE_FIELD WF_INTEGER_FIELD
+#define WF_TEXT_FIELD(field, high) char field[(high) + 1];
+#define WF_SETTING_FIELD(field, name, type, fallback, low, high, ...) WF_##type##_FIELD(field, high)
+
+/* Holds no pointer, so it can be copied. */
+struct wf_settings {
+    WF_SETTINGS(WF_SETTING_FIELD)
+};
+
+struct wf_setting {
+    const char *name;
+    enum wf_setting_type type;
+    const char *fallback; /* the default, or NULL for WF_UNSET */
+    int64_t low, high;
+    const char *choices, *aliases; /* words with one space between them */
+    const char *help;
+    size_t offset; /* of its field in struct wf_settings */
+};
+
+extern const struct wf_setting wf_setting_table[];
+extern const size_t wf_setting_count;
+
+/* Where a setting's value came from. */
+struct wf_setting_source {
+    char variable[48]; /* empty for the default */
+    const char *text;  /* borrowed from the environment or the table; NULL if unset */
+};
+
+/* The name wins over its aliases, and an empty variable counts as unset. */
+struct wf_setting_source wf_setting_find(const struct wf_setting *setting);
+
+#define WF_ALLOWED_BYTES 128
+
+/* Describes the values that a setting takes. */
+void wf_setting_allowed(const struct wf_setting *setting, char text[WF_ALLOWED_BYTES]);
+
+/* Reads one setting into `field`: an int64_t, or `high` + 1 characters for a text. A bad value
+ * leaves it unset and is an error that shows what is allowed, but in NCCL_DEBUG it means the
+ * default. */
+enum wf_cause wf_setting_read(const struct wf_setting *setting, void *field, struct wf_error *err);
+
+/* Reads all of them. Call it on the program's own thread, which may be calling setenv. */
+enum wf_cause wf_settings_read(struct wf_settings *out, struct wf_error *err);

@@ -1,0 +1,142 @@
+/* plan/fabric.c: sizing a communicator's segments, and the costs of each medium. */
+#include "plan/fabric.h"
+
+#include "proto/beat.h"
+#include "proto/flagged.h"
+#include "proto/header.h"
+
+#define PAGE_BYTES 4096
+#define SLOT_UNIT 512 /* what one warp moves in one access */
+
+/* A budget is shared out among the peers and channels, so a segment hardly grows with the ranks. */
+struct budget {
+    uint64_t total, least, most; /* `least` and `most` bound one slot or payload */
+};
+
+static const struct medium {
+    const char *name;
+    struct budget staging, eager, transfers;
+    uint32_t transfer_slots;
+    struct wf_costs costs;
+} media[] = {
+    [WF_HOST_MEMORY] = {
+        .name = "shared memory",
+        .staging = { 2 * WF_MIB, 1 * WF_KIB, 64 * WF_KIB },
+        .eager = { 256 * WF_KIB, 64, 8 * WF_KIB },
+        /* A whole ring is at least 64 KiB, so that a lone send of that size needs no receive. */
+        .transfers = { 2 * WF_MIB, 8 * WF_KIB, 32 * WF_KIB },
+        .transfer_slots = 8,
+        .costs = { 100, { 150, 300, 300 }, 1, 5, 60 },
+    },
+    [WF_GPU_MEMORY] = {
+        .name = "GPU memory",
+        .staging = { 16 * WF_MIB, SLOT_UNIT, 256 * WF_KIB },
+        .eager = { 3 * WF_MIB, 256, 8 * WF_KIB },
+        .transfers = { 8 * WF_MIB, 4 * WF_KIB, 256 * WF_KIB },
+        .transfer_slots = 4,
+        .costs = { 1000, { 1200, 4000, 3000 }, 2, 250, 1000 },
+    },
+    [WF_PINNED_MEMORY] = {
+        .name = "pinned host memory",
+        .staging = { 4 * WF_MIB, SLOT_UNIT, 128 * WF_KIB },
+        .eager = { 1 * WF_MIB, 256, 4 * WF_KIB },
+        .transfers = { 2 * WF_MIB, 4 * WF_KIB, 128 * WF_KIB },
+        .transfer_slots = 4,
+        .costs = { 1000, { 4000, 7000, 7000 }, 2, 20, 1000 },
+    },
+    [WF_NETWORK] = {
+        .name = "TCP",
+        .staging = { 16 * WF_MIB, 4 * WF_KIB, 512 * WF_KIB },
+        .eager = { 2 * WF_MIB, 256, 64 * WF_KIB },
+        .transfers = { 8 * WF_MIB, 8 * WF_KIB, 256 * WF_KIB },
+        .transfer_slots = 8,
+        .costs = { 100, { 10000, 20000, 20000 }, 1, 2, 60 },
+    },
+};
+
+const char *wf_medium_name(enum wf_medium medium)
+{
+    return media[medium].name;
+}
+
+static uint32_t share(struct budget budget, uint64_t among, uint64_t unit)
+{
+    return (uint32_t)wf_clamp(budget.total / wf_max(among, 1) / unit * unit, budget.least,
+                              budget.most);
+}
+
+static void size_rings(struct wf_layout *layout, const struct wf_fabric_request *request)
+{
+    const struct medium *medium = &media[request->medium];
+    uint64_t peers = request->ranks - 1;
+    struct budget staging = medium->staging;
+    if (request->staging_bytes >= 0)
+        staging.total = (uint64_t)request->staging_bytes;
+    else if (request->medium == WF_GPU_MEMORY) /* Staging that stays in the cache costs no DRAM. */
+        staging.total = wf_clamp(request->cache_bytes / 2, 2 * WF_MIB, staging.total);
+
+    struct wf_rings *rings = &layout->rings[WF_COLLECTIVE_TRAFFIC];
+    rings->channels = request->channels;
+    rings->slots = WF_BEAT_SLOTS;
+    rings->slot_bytes = share(staging, peers * rings->channels * rings->slots, SLOT_UNIT);
+
+    if (request->no_transfers)
+        return;
+    /* A send and a receive together fill the blocks; with many peers, each gets fewer. */
+    rings = &layout->rings[WF_TRANSFER_TRAFFIC];
+    rings->channels =
+        (uint32_t)wf_clamp(request->channels / 2, 1, wf_max(56 / wf_max(peers, 1), 1));
+    rings->slots = medium->transfer_slots;
+    rings->slot_bytes = share(medium->transfers, peers * rings->channels * rings->slots, SLOT_UNIT);
+}
+
+static void size_mailboxes(struct wf_layout *layout, const struct wf_fabric_request *request)
+{
+    bool flagged = !wf_medium_is_for_cpus(request->medium);
+    uint64_t expansion = flagged ? WF_CELL_BYTES / WF_CELL_DATA_BYTES : 1;
+    uint64_t mailboxes = 2 * (uint64_t)(request->ranks - 1) * request->channels;
+    struct budget eager = media[request->medium].eager;
+    if (request->mailbox_budget_bytes > 0)
+        eager.total = request->mailbox_budget_bytes;
+    layout->eager_bytes = share(eager, mailboxes * expansion, 64);
+    /* On the CPU the first bytes share the header's cache line. */
+    layout->payload_at = flagged ? WF_LINE_BYTES : sizeof(struct wf_header);
+    layout->mailbox_bytes =
+        (uint32_t)wf_round_up(layout->payload_at + layout->eager_bytes * expansion, WF_LINE_BYTES);
+}
+
+static void place(struct wf_layout *layout, uint64_t granule)
+{
+    static_assert(sizeof(struct wf_front) <= WF_FRONT_BYTES, "the front fits");
+    uint64_t peers = layout->ranks - 1, at = WF_FRONT_BYTES;
+    for (int traffic = 0; traffic < WF_TRAFFIC_COUNT; traffic++) {
+        layout->rings[traffic].flags_at = (uint32_t)at;
+        at += peers * layout->rings[traffic].channels * sizeof(struct wf_ring_flags);
+    }
+    layout->mailboxes_at = at;
+    at += 2 * peers * layout->rings[WF_COLLECTIVE_TRAFFIC].channels * layout->mailbox_bytes;
+    at = wf_round_up(at, PAGE_BYTES);
+    for (int traffic = 0; traffic < WF_TRAFFIC_COUNT; traffic++) {
+        struct wf_rings *rings = &layout->rings[traffic];
+        rings->slots_at = at;
+        at += peers * rings->channels * rings->slots * rings->slot_bytes;
+    }
+    layout->segment_bytes = wf_round_up(at, granule);
+}
+
+struct wf_fabric wf_fabric_make(const struct wf_fabric_request *request)
+{
+    struct wf_fabric fabric = { .medium = request->medium,
+                                .layout.ranks = request->ranks,
+                                .costs = media[request->medium].costs,
+                                .eager_limit = request->eager_limit };
+    size_rings(&fabric.layout, request);
+    size_mailboxes(&fabric.layout, request);
+    place(&fabric.layout, request->granule);
+    return fabric;
+}
+
+uint64_t wf_layout_peer_bytes(const struct wf_layout *layout)
+{
+    return wf_div_up(layout->segment_bytes, wf_max(layout->ranks - 1, 1));
+}
