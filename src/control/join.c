@@ -1,0 +1,122 @@
+/* control/join.c: a rank's side of the rendezvous. */
+#include "base/clock.h"
+#include "control/session_state.h"
+
+/* The root keeps the time, since it knows who is missing. This much more is for a frozen one. */
+#define ROOT_GRACE_NS (2 * WF_SECOND)
+
+enum wf_cause wf_session_join(struct wf_session *session, const struct wf_id *id, int rank,
+                              int ranks, uint64_t timeout_ms, struct wf_error *err)
+{
+    struct wf_join join = wf_join_make(&session->inbox.address, ranks);
+    join.timeout_ms = timeout_ms;
+    wf_control_lock();
+    session->rank = rank;
+    session->ranks = ranks;
+    session->id = *id;
+    session->timeout_ns = timeout_ms * WF_MS;
+    struct wf_frame frame = wf_session_frame(session, &id->root, WF_MESSAGE_JOIN, sizeof join);
+    enum wf_cause cause = wf_control_get_line(&id->root.process, &session->root, err);
+    if (cause == WF_OK &&
+        (cause = wf_control_send(session->root, &frame, &join, -1, err)) != WF_OK) {
+        wf_control_put_line(session->root);
+        session->root = NULL;
+    }
+    wf_control_unlock();
+    return cause;
+}
+
+static void read_answer(struct wf_session *session, const struct wf_message *answer)
+{
+    struct wf_error *refusal = &session->refusal;
+    if (answer && answer->frame.type == WF_MESSAGE_TABLE &&
+        answer->frame.bytes == (size_t)session->ranks * sizeof(struct wf_member))
+        wf_session_adopt_locked(session, answer->body, refusal);
+    else if (!answer && session->root->why[0])
+        wf_fail(refusal, WF_REMOTE, session->rank, WF_PATH_ADVICE,
+                "the process that made the id (%s, pid %d) cannot be reached from %s: %s",
+                session->id.host, session->id.pid, wf_session_self(session).host,
+                session->root->why);
+    else if (!answer || !wf_message_error(answer, refusal))
+        wf_fail(refusal, WF_REMOTE, session->rank,
+                "an id serves one init, and its maker must live until all ranks have joined",
+                "there is no rendezvous for this id, which pid %d made on %s", session->id.pid,
+                session->id.host);
+}
+
+void wf_session_hear_root(struct wf_session *session, struct wf_message *message)
+{
+    struct wf_error warning;
+    session->heard_root_ns = wf_now_ns();
+    if (message && message->frame.type == WF_MESSAGE_WARNING) {
+        if (wf_message_error(message, &warning))
+            wf_log(WF_LOG_ALWAYS, session->rank, "%s; %s", warning.what, warning.advice);
+    } else {
+        session->root_unaware = !message && session->root->shortage;
+        read_answer(session, message);
+        wf_control_put_line(session->root);
+        session->root = NULL;
+        if (session->left.cause != WF_OK)
+            wf_session_leave_locked(session, &session->left);
+        pthread_cond_broadcast(&session->news);
+    }
+    wf_message_destroy(message);
+}
+
+static enum wf_cause await_root(struct wf_session *session, struct wf_error *err)
+{
+    uint64_t since_ns = wf_now_ns();
+    for (bool warned = false; session->root; wf_control_wait(&session->news, 100 * WF_MS)) {
+        WF_TRY(wf_session_interruption(session, err));
+        uint64_t age_ns = wf_control_elapsed_ns(since_ns);
+        bool expired = age_ns > session->timeout_ns + ROOT_GRACE_NS;
+        if (!expired &&
+            (warned || session->heard_root_ns || age_ns < WF_FIRST_WARNING_NS + ROOT_GRACE_NS))
+            continue;
+        wf_fail(err, WF_REMOTE, session->rank,
+                session->root->local
+                    ? "see whether that process is stopped"
+                    : "see whether it is stopped, and whether it can connect back to this host",
+                "the process that made the id (%s, pid %d) does not answer", session->id.host,
+                session->id.pid);
+        if (expired)
+            return err->cause;
+        wf_log(WF_LOG_ALWAYS, session->rank, "%s; %s", err->what, err->advice);
+        warned = true;
+    }
+    if (session->refusal.cause == WF_OK)
+        return WF_OK;
+    /* If this process made the id, its own trouble may be why the rendezvous hung up. */
+    WF_TRY(wf_session_interruption(session, err));
+    *err = session->refusal;
+    return err->cause;
+}
+
+enum wf_cause wf_session_await_members(struct wf_session *session, struct wf_error *err)
+{
+    wf_control_lock();
+    enum wf_cause cause = await_root(session, err);
+    wf_control_unlock();
+    return cause;
+}
+
+/* The root either passes `why` on, or has sent the table already, and then this rank does. */
+void wf_session_abandon(struct wf_session *session, const struct wf_error *why)
+{
+    wf_control_lock();
+    wf_session_leave_locked(session, why);
+    if (session->root) {
+        struct wf_join join = wf_join_make(&session->inbox.address, session->ranks);
+        struct wf_frame frame =
+            wf_session_frame(session, &session->id.root, WF_MESSAGE_ABANDON, sizeof join);
+        join.error = *why;
+        wf_control_notify(session->root, &session->id.root.process, &frame, &join);
+    }
+    for (uint64_t since_ns = wf_now_ns();
+         session->root && session->trouble.cause == WF_OK && wf_now_ns() - since_ns < WF_SECOND;)
+        wf_control_wait(&session->news, 100 * WF_MS);
+    bool unaware = session->root_unaware;
+    wf_control_unlock();
+    if (unaware)
+        wf_root_abandon(&session->id, session->rank, session->ranks, why);
+}

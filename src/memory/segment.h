@@ -1,0 +1,29 @@
+/* memory/segment.h: anonymous memory that peers map by descriptor, on the host or on a GPU.
+ *
+ * Where a function here or elsewhere in memory/ is given a GPU, its context must be current. */
+#pragma once
+#include "node/device.h"
+
+/* Sizes and addresses of mappings are multiples of this. `gpu` is NULL for host memory. */
+enum wf_cause wf_segment_granule(const struct wf_device *gpu, uint64_t *bytes,
+                                 struct wf_error *err);
+
+/* Allocates all of `bytes` now. It lives until *fd and every mapping are gone, so a crash leaves
+ * nothing behind. Host memory is zeroed; GPU memory is not. */
+enum wf_cause wf_segment_create(const struct wf_device *gpu, uint64_t bytes, int *fd,
+                                struct wf_error *err);
+
+/* Allocates a range of a host segment, which grows if need be. */
+enum wf_cause wf_segment_commit(int fd, uint64_t offset, uint64_t bytes, struct wf_error *err);
+
+/* The steps of wf_segment_create on a GPU, for memory that is mapped before it is shared. */
+enum wf_cause wf_segment_allocate(const struct wf_device *gpu, uint64_t bytes, wf_cu_memory *out,
+                                  struct wf_error *err);
+enum wf_cause wf_segment_export(wf_cu_memory memory, int *fd, struct wf_error *err);
+
+/* Maps `memory` at a reserved address for `gpu`, and gives up the handle whatever the outcome. */
+enum wf_cause wf_segment_place(const struct wf_device *gpu, wf_cu_memory memory, void *at,
+                               uint64_t bytes, struct wf_error *err);
+
+/* Lets GPU `ordinal` read and write a mapped range. Returns the driver's code. */
+int wf_segment_allow(int ordinal, void *at, uint64_t bytes);

@@ -1,0 +1,57 @@
+/* net/net.h: stores into the segments of ranks on other hosts.
+ *
+ * The protocols only ever push, so all that they need from a network is a put, and that the puts to
+ * one peer land in order. A rank's own thread lands what comes for it, so it sees no half-written
+ * word. Nothing blocks but wf_net_sleep, and one thread at a time calls the first group. */
+#pragma once
+#include "control/gather.h"
+
+struct wf_net;
+
+/* Collective. `segment` is this rank's, and the puts of others may land from `first_offset` on. Of
+ * those to one peer, the protocols leave at most `backlog_bytes` unread. */
+struct wf_net_request {
+    struct wf_session *session;
+    int ranks;
+    char *segment;
+    uint64_t first_offset, segment_bytes, backlog_bytes;
+};
+enum wf_cause wf_net_create(const struct wf_net_request *request, struct wf_net **out,
+                            struct wf_error *err);
+
+/* Needs the control lock, and the session still there. Takes NULL too. */
+void wf_net_destroy(struct wf_net *net);
+
+bool wf_net_is_remote(const struct wf_net *net, int peer);
+
+/* The bytes are free again on return. They may be held back until wf_net_flush. */
+void wf_net_put(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);
+
+/* Each does what can be done now, and returns whether that was anything. */
+bool wf_net_flush(struct wf_net *net);
+bool wf_net_receive(struct wf_net *net);
+
+/* Whether some put, to `peer` or with WF_ANY_PEER to anyone, still depends on this rank. One that
+ * does not is delivered even if the process ends. */
+bool wf_net_is_sending(const struct wf_net *net, int peer);
+
+/* For a peer that has left: whether puts that it made before may still come. */
+bool wf_net_may_deliver(struct wf_net *net, int peer);
+
+/* Until there is something to flush or to receive, or for at most `timeout_ns`. */
+void wf_net_sleep(struct wf_net *net, uint64_t timeout_ns);
+
+/* The rest is for any thread with the control lock. */
+
+/* Tells the peers that no put will follow those that have been flushed. */
+void wf_net_hang_up(struct wf_net *net);
+
+struct wf_path {
+    uint64_t stalled_ns; /* since a packet to the peer went unacknowledged, or 0 */
+    unsigned retransmissions, packet_bytes;
+    uint64_t cut_ns; /* since a connection ended, or 0 */
+    struct wf_address_text address;
+};
+
+/* The ages count from the first call that saw each trouble. */
+struct wf_path wf_net_inspect(struct wf_net *net, int peer);
