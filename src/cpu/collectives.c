@@ -1,0 +1,274 @@
+/* cpu/collectives.c: walking a task's collectives through their plans, without ever waiting. */
+#include <string.h>
+
+#include "cpu/task.h"
+#include "proto/beat.h"
+
+static const struct wf_collective *current(const struct wf_cpu_task *task)
+{
+    return &task->work.collectives[task->collectives_done];
+}
+
+/* The message from `writer` to `owner` that phases of `lag` send in the plan's beat `beat`. */
+static char *message(const struct wf_cpu_task *task, int owner, int writer, unsigned lag,
+                     uint64_t beat)
+{
+    const struct wf_cpu_engine *engine = task->engine;
+    if (task->plan->protocol == WF_EAGER)
+        return wf_mesh_payload(&engine->mesh, owner, writer, 0, engine->call);
+    struct wf_message_place place =
+        wf_plan_message_place(task->plan, owner, writer, lag, engine->beat + beat);
+    return wf_beat_slots(&engine->mesh, place.owner, place.writer, 0) +
+           wf_beat_slot_offset(&engine->mesh, place.beat) + place.offset;
+}
+
+static const void *source(const struct wf_cpu_task *task, const struct wf_phase *phase, int rank,
+                          uint64_t offset)
+{
+    const struct wf_cpu_engine *engine = task->engine;
+    if (rank == engine->mesh.rank)
+        return current(task)->in + offset;
+    if (phase->flags & WF_IN_WINDOWS)
+        return wf_window_at(current(task)->in_view, rank,
+                            wf_place_offset(engine->headers[rank].in) + offset);
+    return message(task, engine->mesh.rank, rank, phase->lag - 1U,
+                   task->beats_done - task->plan->slack);
+}
+
+static void *target(const struct wf_cpu_task *task, const struct wf_phase *phase, int rank,
+                    uint64_t offset)
+{
+    const struct wf_cpu_engine *engine = task->engine;
+    if (rank == engine->mesh.rank)
+        return current(task)->out + offset;
+    if (phase->flags & WF_IN_WINDOWS)
+        return wf_window_at(current(task)->out_view, rank,
+                            wf_place_offset(engine->headers[rank].out) + offset);
+    return message(task, rank, engine->mesh.rank, phase->lag, task->beats_done);
+}
+
+static void reduce(const struct wf_cpu_task *task, int sources, int targets, uint64_t bytes)
+{
+    const struct wf_cpu_engine *engine = task->engine;
+    struct wf_signature call = wf_header_signature(&current(task)->header);
+    engine->reduce(
+        &(struct wf_reduction){ .type = call.type,
+                                .op = call.op,
+                                .sources = engine->sources,
+                                .source_count = sources,
+                                .targets = engine->targets,
+                                .target_count = targets,
+                                .scalars = engine->scalars,
+                                .count = bytes >> __builtin_ctz(wf_type_bytes(call.type)) });
+}
+
+/* A reduction writes to all mapped targets in one pass, and the others get a copy of the first. */
+static void move(const struct wf_cpu_task *task, const struct wf_phase *phase,
+                 const struct wf_step *step)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_plan *plan = task->plan;
+    int sources = wf_set_size(plan, phase->from), targets = wf_set_size(plan, phase->to),
+        mapped = 0;
+    bool reduces = phase->flags & WF_REDUCES;
+    for (int i = 0; i < sources; i++)
+        engine->sources[i] =
+            source(task, phase, wf_set_member(plan, phase->from, i, step->peer), step->from_offset);
+    for (int i = 0; reduces && i < targets; i++) {
+        int rank = wf_set_member(plan, phase->to, i, step->peer);
+        if (!wf_cpu_is_remote(engine, rank))
+            engine->targets[mapped++] = target(task, phase, rank, step->to_offset);
+    }
+    if (reduces && mapped == 0)
+        engine->targets[0] = engine->scratch;
+    if (reduces)
+        reduce(task, sources, mapped + (mapped == 0), step->bytes);
+    for (int i = 0; mapped < targets && i < targets; i++) {
+        int rank = wf_set_member(plan, phase->to, i, step->peer);
+        if (!reduces || wf_cpu_is_remote(engine, rank))
+            wf_cpu_copy(engine, rank, target(task, phase, rank, step->to_offset),
+                        reduces ? engine->targets[0] : engine->sources[0], step->bytes);
+    }
+}
+
+static void run_beat(struct wf_cpu_task *task)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_plan *plan = task->plan;
+    for (int index = plan->phase_count - 1; index >= 0; index--) {
+        const struct wf_phase *phase = &plan->phases[index];
+        uint64_t round = wf_plan_round(plan, phase->lag, task->beats_done);
+        for (int i = 0; round < plan->rounds && i < wf_set_size(plan, phase->each); i++) {
+            struct wf_step step = wf_plan_step(plan, phase, round, 0, i);
+            if (step.bytes > 0)
+                move(task, phase, &step);
+        }
+    }
+    task->beats_done++;
+    task->checked = 0;
+    for (int peer = 0; plan->protocol != WF_EAGER && peer < plan->ranks; peer++)
+        if (peer != plan->rank)
+            wf_cpu_signal(engine, peer,
+                          (struct wf_signal){ wf_beats_finished(&engine->mesh, peer, plan->rank, 0),
+                                              engine->beat + task->beats_done });
+}
+
+/* Whether `peer` is far enough for this rank's next beat, or after the last, for its leaving. */
+static bool has_kept_up(const struct wf_cpu_task *task, int peer)
+{
+    const struct wf_plan *plan = task->plan;
+    uint64_t beat = task->engine->beat + task->beats_done;
+    bool leaving = task->beats_done == wf_plan_beats(plan);
+    if (peer == plan->rank || plan->protocol == WF_EAGER ||
+        (leaving && plan->protocol == WF_STREAM))
+        return true;
+    return wf_load_acquire(wf_beats_finished(&task->engine->mesh, plan->rank, peer, 0)) >=
+           (leaving ? beat : wf_beat_needs(beat, plan->slack));
+}
+
+static bool all_have_kept_up(struct wf_cpu_task *task)
+{
+    for (; task->checked < task->plan->ranks; task->checked++)
+        if (!has_kept_up(task, task->checked))
+            return false;
+    return true;
+}
+
+/* A peer that was seen to finish may since have withdrawn, and changed buffers that a slower one
+ * then read. That shows in a second pass, after the slowest has been seen. */
+static bool may_leave(struct wf_cpu_task *task)
+{
+    if (task->plan == &current(task)->direct)
+        task->checked = 0;
+    return all_have_kept_up(task);
+}
+
+/* True once the plan is finished. */
+static bool walk(struct wf_cpu_task *task, bool *moved)
+{
+    for (;; *moved = true) {
+        if (task->plan->protocol != WF_EAGER)
+            wf_cpu_wake_owed(task->engine); /* A beat is long enough to be worth it. */
+        if (!all_have_kept_up(task))
+            return false;
+        if (task->beats_done == wf_plan_beats(task->plan))
+            return may_leave(task);
+        run_beat(task);
+    }
+}
+
+static void post_header(struct wf_cpu_engine *engine, int peer, const struct wf_header *header)
+{
+    const struct wf_mesh *mesh = &engine->mesh;
+    uint64_t words[sizeof *header / sizeof(uint64_t)];
+    if (wf_cpu_is_remote(engine, peer)) {
+        wf_header_store(words, engine->call, header);
+        wf_cpu_put(engine, peer, wf_mesh_mailbox(mesh, peer, mesh->rank, 0, engine->call), words,
+                   sizeof words);
+    } else {
+        wf_header_post(mesh, peer, 0, engine->call, header);
+        wf_cpu_owe(engine, peer);
+    }
+}
+
+/* An eager payload goes first: the header behind it is its flag. */
+static void post(struct wf_cpu_task *task)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_collective *collective = current(task);
+    struct wf_header *header = &engine->headers[engine->mesh.rank];
+    *header = collective->header;
+    if (collective->scalar_at) {
+        uint64_t bits = 0;
+        memcpy(&bits, collective->scalar_at, wf_type_bytes(wf_header_signature(header).type));
+        wf_header_set_scalar(header, bits);
+    }
+    task->plan = &collective->staged;
+    task->beats_done = 0;
+    if (task->plan->protocol == WF_EAGER)
+        run_beat(task);
+    for (int peer = 0; peer < (int)engine->mesh.layout.ranks; peer++)
+        if (peer != engine->mesh.rank)
+            post_header(engine, peer, header);
+    task->checked = 0;
+}
+
+void wf_cpu_withdraw(struct wf_cpu_task *task)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_mesh *mesh = &engine->mesh;
+    struct wf_header header = engine->headers[mesh->rank];
+    bool offering = task->state == WF_CPU_CHECKING && (header.in | header.out);
+    bool direct = task->state == WF_CPU_WALKING && task->plan == &current(task)->direct;
+    header.in = header.out = 0;
+    for (int peer = 0; peer < (int)mesh->layout.ranks; peer++) {
+        if (peer != mesh->rank && offering)
+            wf_header_post(mesh, peer, 0, engine->call, &header);
+        if (peer != mesh->rank && direct)
+            wf_publish(wf_beats_finished(mesh, peer, mesh->rank, 0), 0);
+    }
+    wf_fence(); /* Pairs with the one that follows a peer's last beat, in wf_cpu_wake_owed. */
+}
+
+/* Whether `peer`'s header is there. Fails the task if it disagrees. */
+static bool has_header(struct wf_cpu_task *task, int peer)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_header *mine = &current(task)->header;
+    struct wf_header *theirs = &engine->headers[peer];
+    if (peer != engine->mesh.rank && !wf_header_peek(&engine->mesh, peer, 0, engine->call, theirs))
+        return false;
+    if (!wf_headers_agree(mine, theirs))
+        wf_cpu_give_up(task, WF_FAULT_MISMATCH, peer, wf_header_signature(mine),
+                       wf_header_signature(theirs));
+    engine->scalars[peer] = wf_header_scalar(theirs);
+    return !task->failed;
+}
+
+static bool check(struct wf_cpu_task *task)
+{
+    const struct wf_collective *collective = current(task);
+    int ranks = (int)task->engine->mesh.layout.ranks;
+    for (; task->checked < ranks; task->checked++)
+        if (!has_header(task, task->checked))
+            return false;
+    bool direct = collective->direct.phase_count > 0;
+    for (int rank = 0; direct && rank < ranks; rank++)
+        direct = wf_headers_share_windows(&collective->header, &task->engine->headers[rank]);
+    if (direct)
+        task->plan = &collective->direct;
+    task->checked = 0;
+    return true;
+}
+
+bool wf_cpu_advance_collectives(struct wf_cpu_task *task)
+{
+    bool moved = false;
+    while (task->collectives_done < task->work.collective_count) {
+        if (task->state == WF_CPU_POSTING) {
+            post(task);
+            task->state = WF_CPU_CHECKING;
+            moved = true;
+        }
+        if (task->state == WF_CPU_CHECKING && !check(task))
+            return moved;
+        task->state = WF_CPU_WALKING;
+        if (!walk(task, &moved))
+            return moved;
+        if (task->plan->protocol != WF_EAGER)
+            task->engine->beat += task->beats_done;
+        task->engine->call++;
+        task->collectives_done++;
+        task->state = WF_CPU_POSTING;
+        moved = true;
+    }
+    return moved;
+}
+
+void wf_cpu_await_collectives(struct wf_cpu_task *task)
+{
+    int ranks = (int)task->engine->mesh.layout.ranks;
+    for (int peer = task->checked; task->state != WF_CPU_POSTING && peer < ranks; peer++)
+        if (!(task->state == WF_CPU_CHECKING ? has_header(task, peer) : has_kept_up(task, peer)))
+            wf_cpu_await(task, peer, wf_header_signature(&current(task)->header));
+}

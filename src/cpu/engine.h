@@ -1,0 +1,73 @@
+/* cpu/engine.h: running a group's work on host memory, on the calling thread. */
+#pragma once
+#include "cpu/reduce.h"
+#include "net/net.h"
+#include "plan/work.h"
+#include "proto/ring.h"
+#include "proto/status.h"
+
+/* One rank's standing state. One thread at a time uses it. */
+struct wf_cpu_engine {
+    struct wf_mesh mesh;
+    struct wf_status *status;
+    wf_reduce_fn reduce;
+    bool crowded;        /* more ranks than cores: spinning would only keep a peer from running */
+    uint64_t call, beat; /* the numbers of the current collective, and of its first beat */
+
+    /* One of each for every rank. */
+    struct wf_link_counts *links;
+    struct wf_header *headers;
+    uint64_t *scalars;
+    const void **sources;
+    void **targets;
+    struct wf_lane_cursor *lane_cursors; /* two for every rank */
+    bool *owed;                          /* the peer was given news, and may be asleep */
+    int *owed_list, owed_count;
+
+    /* NULL unless some peers are on other hosts. Their segments have addresses but no memory. */
+    struct wf_net *net;
+    char *scratch; /* for a result that goes only to such peers */
+};
+
+/* `mesh` and `status` must outlive it. */
+enum wf_cause wf_cpu_engine_create(struct wf_cpu_engine *out, const struct wf_mesh *mesh,
+                                   struct wf_status *status, const struct wf_settings *settings,
+                                   struct wf_error *err);
+
+/* `net` must outlive the engine's last run. */
+enum wf_cause wf_cpu_engine_connect(struct wf_cpu_engine *engine, struct wf_net *net,
+                                    struct wf_error *err);
+
+/* Takes an engine of all zeros too. */
+void wf_cpu_engine_destroy(struct wf_cpu_engine *engine);
+
+struct wf_cpu_task;
+
+/* Writes to the status page in a task's stead, for engines that share a page with others. */
+struct wf_cpu_agent {
+    void (*await)(struct wf_cpu_task *task, int peer);
+    void (*raise)(struct wf_cpu_task *task, const struct wf_fault *fault);
+};
+
+/* One rank's part of a group. The caller sets the first three members and zeroes the rest. */
+struct wf_cpu_task {
+    struct wf_cpu_engine *engine;
+    struct wf_work work;
+    const struct wf_cpu_agent *agent; /* or NULL */
+
+    uint32_t collectives_done, lanes_done;
+    enum { WF_CPU_POSTING, WF_CPU_CHECKING, WF_CPU_WALKING } state;
+    int checked; /* ranks whose header, or whose count of beats, has been seen */
+    const struct wf_plan *plan;
+    uint64_t beats_done;
+    bool failed;
+    bool sending, awaits_network; /* puts have yet to leave; it waits for a rank of another host */
+    struct wf_vigil vigil;
+};
+
+/* Advances all tasks together until each is done or has failed. A failed task has raised a fault on
+ * its status page. True if none failed. */
+bool wf_cpu_run(struct wf_cpu_task *tasks, size_t count);
+
+/* Ends a sleep of rank `rank`, so that it polls again. Any thread may call it. */
+void wf_cpu_wake(const struct wf_mesh *mesh, int rank);

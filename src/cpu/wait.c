@@ -1,0 +1,71 @@
+/* cpu/wait.c: spinning, yielding and sleeping. */
+#include "cpu/wait.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "net/net.h"
+#include "proto/atomic.h"
+
+#define SPINS 64               /* some microseconds: a running peer answers within them */
+#define YIELD_NS (100 * WF_US) /* several times what a sleep and a wake-up cost */
+#define SLEEP_NS (100 * WF_MS) /* only to keep the status page fresh */
+#define UNRUNG_SLEEP_NS (2 * WF_MS)
+#define NETWORK_SLEEP_NS (20 * WF_MS)
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+bool wf_cpu_wait_idle(struct wf_cpu_wait *wait, uint32_t *doorbell, bool crowded)
+{
+    if (wait->polls++ < SPINS && !crowded) {
+        relax();
+        return false;
+    }
+    wait->now_ns = wf_now_ns();
+    if (!wait->since_ns)
+        wait->since_ns = wait->now_ns;
+    if (wait->now_ns - wait->since_ns < YIELD_NS) {
+        sched_yield();
+        return false;
+    }
+    if (wait->armed)
+        return true;
+    wait->armed = doorbell;
+    __atomic_store_n(doorbell, 1, __ATOMIC_RELAXED);
+    wf_fence();
+    return false;
+}
+
+void wf_cpu_wait_sleep(struct wf_cpu_wait *wait, bool rung)
+{
+    struct timespec timeout =
+        wf_timespec(rung ? SLEEP_NS : wf_min((wait->now_ns - wait->since_ns) / 8, UNRUNG_SLEEP_NS));
+    syscall(SYS_futex, wait->armed, FUTEX_WAIT, 1, &timeout, NULL, 0);
+    __atomic_store_n(wait->armed, 0, __ATOMIC_RELAXED);
+    wait->armed = NULL;
+}
+
+void wf_cpu_wait_on_network(struct wf_cpu_wait *wait, struct wf_net *net, bool alone)
+{
+    __atomic_store_n(wait->armed, 0, __ATOMIC_RELAXED);
+    wait->armed = NULL;
+    wf_net_sleep(net, wf_min((wait->now_ns - wait->since_ns) / 8,
+                             alone ? NETWORK_SLEEP_NS : UNRUNG_SLEEP_NS));
+}
+
+void wf_doorbell_ring(uint32_t *doorbell)
+{
+    if (wf_doorbell_is_armed(doorbell) && __atomic_exchange_n(doorbell, 0, __ATOMIC_RELAXED))
+        syscall(SYS_futex, doorbell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}

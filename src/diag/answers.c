@@ -1,0 +1,100 @@
+/* diag/answers.c: describing this rank's state in a few words. */
+#include "diag/answers.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "diag/health.h"
+#include "diag/paths.h"
+
+#define LONG_DRIVER_CALL_NS (200 * WF_MS)
+
+static bool shares_actor(const struct wf_monitor *a, const struct wf_monitor *b)
+{
+    return a == b || (a->label != b->label &&
+                      wf_load_relaxed(&a->calls.actor) == wf_load_relaxed(&b->calls.actor));
+}
+
+struct wf_monitor *wf_find_holdup(struct wf_monitor *monitor, int *peer)
+{
+    if ((*peer = wf_waits_oldest(monitor)) >= 0)
+        return monitor;
+    for (struct wf_monitor *other = wf_monitors(); other; other = other->next)
+        if (shares_actor(monitor, other) && (*peer = wf_waits_oldest(other)) >= 0)
+            return other;
+    return NULL;
+}
+
+static const char *find_driver_call(const struct wf_monitor *monitor, uint64_t *age_ns)
+{
+    for (const struct wf_monitor *other = wf_monitors(); other; other = other->next) {
+        const char *call =
+            shares_actor(monitor, other) ? wf_waits_driver_call(other, age_ns) : NULL;
+        if (call && *age_ns >= LONG_DRIVER_CALL_NS)
+            return call;
+    }
+    return NULL;
+}
+
+__attribute__((format(printf, 2, 3))) static struct wf_answer answer(enum wf_standing standing,
+                                                                     const char *format, ...)
+{
+    struct wf_answer made = { .standing = standing };
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(made.text, sizeof made.text, format, arguments);
+    va_end(arguments);
+    return made;
+}
+
+static const char *describe_absence(const struct wf_monitor *monitor, struct wf_question question)
+{
+    const struct wf_calls *calls = &monitor->calls;
+    bool launched = question.number && wf_load_relaxed(&calls->launched) >= question.number;
+    if (launched && !wf_load_relaxed(&calls->graphs))
+        return monitor->sleeper ? "has entered that call, but makes no progress"
+                                : "has launched that call, but its GPU makes no progress";
+    if (!monitor->sleeper && !question.in_gather &&
+        (!question.number || wf_load_relaxed(&calls->graphs)))
+        return "is alive, but its GPU has not reached that call";
+    return question.number || question.in_gather ? "is alive, but has not entered that call"
+                                                 : "is alive, but has not made the matching call";
+}
+
+__attribute__((nonnull)) static struct wf_answer describe(struct wf_monitor *monitor,
+                                                          struct wf_question question)
+{
+    int peer;
+    uint64_t driver_ns;
+    const struct wf_monitor *holdup = wf_find_holdup(monitor, &peer);
+    const char *call = find_driver_call(monitor, &driver_ns);
+    const char *step = atomic_load_explicit(&monitor->step, memory_order_relaxed);
+    struct wf_answer waiting = { 0 };
+    if (holdup)
+        waiting = answer(WF_STANDING_WAITING, "is itself waiting for %s %s%s",
+                         wf_wait_is_for_any(wf_waits_find(holdup, peer))
+                             ? "any rank"
+                             : wf_monitor_name_rank(holdup, peer).text,
+                         wf_wait_text(holdup, wf_waits_find(holdup, peer)).text,
+                         holdup == monitor ? "" : ", on another communicator");
+    if (call)
+        return answer(holdup ? WF_STANDING_WAITING : WF_STANDING_IN_DRIVER,
+                      "has been inside %s for %.0f s%s%s", call, (double)driver_ns / WF_SECOND,
+                      holdup ? ", and " : wf_health_finding(), waiting.text);
+    if (holdup)
+        return waiting;
+    if (!monitor->started)
+        return answer(WF_STANDING_BUSY, "is still %s", step ? step : "setting up");
+    return answer(WF_STANDING_BUSY, "%s", describe_absence(monitor, question));
+}
+
+void wf_answer_question(struct wf_monitor *monitor, const struct wf_message *message)
+{
+    struct wf_question question = { 0 };
+    memcpy(&question, message->body, wf_min(message->frame.bytes, sizeof question));
+    wf_path_review(monitor, message->frame.rank);
+    struct wf_answer made = describe(monitor, question);
+    wf_session_reply(monitor->session, message, WF_MESSAGE_ANSWER, &made, sizeof made);
+}

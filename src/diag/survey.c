@@ -1,0 +1,317 @@
+/* diag/survey.c: asking status sockets side by side, and reading a folder of dumps. */
+#include "diag/survey.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "diag/dump.h"
+#include "diag/report_json.h"
+
+#define LISTENING 0x10000 /* in the flags of /proc/net/unix */
+#define READ_BYTES (16 * WF_KIB)
+#define TRIES 3 /* A process that is ending, or has too many visitors, hangs up early. */
+
+struct visit {
+    uint64_t tail, deadline_ns;
+    int fd, pid, tries;
+    bool done;
+    WF_ARRAY(char) text;
+};
+
+struct round {
+    struct wf_survey *survey;
+    const struct wf_survey_rules *rules;
+    WF_ARRAY(struct visit) visits;
+    struct pollfd *polls; /* of the open visits, and then of the asker */
+    size_t open;
+    struct wf_error *err;
+};
+
+socklen_t wf_status_socket_name(uint64_t tail, struct sockaddr_un *out)
+{
+    *out = (struct sockaddr_un){ .sun_family = AF_UNIX };
+    int length =
+        snprintf(out->sun_path + 1, sizeof out->sun_path - 1, WF_STATUS_PREFIX "%016" PRIx64, tail);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+int wf_descriptor_limit(void)
+{
+    struct rlimit limit = { 0 };
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)wf_min(limit.rlim_cur, INT_MAX);
+}
+
+enum wf_cause wf_survey_add(struct wf_survey *survey, struct wf_json_document *document, int pid,
+                            struct wf_error *err)
+{
+    struct wf_reply reply = { .pid = pid };
+    enum wf_cause cause = WF_ARRAY_RESERVE(survey->replies, 1)
+                              ? wf_reports_decode(document, &reply.reports, &reply.time_ms, err)
+                              : wf_fail_memory(err, "a survey");
+    wf_json_document_destroy(document);
+    if (cause == WF_OK)
+        survey->replies.items[survey->replies.count++] = reply;
+    return cause;
+}
+
+static enum wf_cause add_gap(struct wf_survey *survey, const struct wf_gap *gap,
+                             struct wf_error *err)
+{
+    if (!WF_ARRAY_RESERVE(survey->gaps, 1))
+        return wf_fail_memory(err, "a survey");
+    survey->gaps.items[survey->gaps.count++] = *gap;
+    return WF_OK;
+}
+
+void wf_survey_destroy(struct wf_survey *survey)
+{
+    for (size_t i = 0; i < survey->replies.count; i++)
+        wf_reports_destroy(&survey->replies.items[i].reports);
+    free(survey->replies.items);
+    free(survey->gaps.items);
+    *survey = (struct wf_survey){ 0 };
+}
+
+/* The fields are: Num RefCount Protocol Flags Type St Inode Path. */
+static bool parse_listener(const char *line, uint64_t *tail)
+{
+    static const char mark[] = " @" WF_STATUS_PREFIX;
+    const char *name = strstr(line, mark);
+    char flags[16];
+    if (!name || sscanf(line, "%*s %*s %*s %15s", flags) != 1)
+        return false;
+    name += strlen(mark);
+    *tail = strtoull(name, NULL, 16);
+    return strtoul(flags, NULL, 16) & LISTENING && strspn(name, "0123456789abcdef") == 16 &&
+           name[16] == '\n';
+}
+
+static enum wf_cause add_visit(struct round *round, uint64_t tail)
+{
+    for (size_t i = 0; i < round->visits.count; i++)
+        if (round->visits.items[i].tail == tail) /* Lines can repeat while sockets come and go. */
+            return WF_OK;
+    if (!WF_ARRAY_RESERVE(round->visits, 1))
+        return wf_fail_memory(round->err, "a survey");
+    round->visits.items[round->visits.count++] = (struct visit){ .tail = tail, .fd = -1 };
+    return WF_OK;
+}
+
+static enum wf_cause find_listeners(struct round *round)
+{
+    FILE *table = fopen("/proc/net/unix", "re");
+    if (!table)
+        return wf_fail_errno(round->err, "cannot read /proc/net/unix");
+    enum wf_cause cause = WF_OK;
+    uint64_t tail;
+    for (char line[256]; cause == WF_OK && fgets(line, sizeof line, table);)
+        if (parse_listener(line, &tail))
+            cause = add_visit(round, tail);
+    fclose(table);
+    return cause;
+}
+
+static bool is_stopped(int pid)
+{
+    char path[32], line[256];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    line[fread(line, 1, sizeof line - 1, file)] = '\0';
+    fclose(file);
+    const char *name_end = strrchr(line, ')');
+    return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
+}
+
+static void hang_up(struct round *round, struct visit *visit, bool done)
+{
+    shutdown(visit->fd, SHUT_RDWR);
+    close(visit->fd);
+    free(visit->text.items);
+    *visit = (struct visit){ visit->tail, visit->deadline_ns, -1, visit->pid, visit->tries, done,
+                             { 0 } };
+    round->open--;
+}
+
+static enum wf_cause give_up(struct round *round, struct visit *visit)
+{
+    hang_up(round, visit, true);
+    struct wf_gap gap = { .pid = visit->pid, .silent = true, .stopped = is_stopped(visit->pid) };
+    snprintf(gap.why, sizeof gap.why, "it %sdoes not answer", gap.stopped ? "is stopped and " : "");
+    return add_gap(round->survey, &gap, round->err);
+}
+
+static enum wf_cause call(struct round *round, struct visit *visit, int fd)
+{
+    struct sockaddr_un name;
+    socklen_t name_bytes = wf_status_socket_name(visit->tail, &name);
+    struct ucred peer;
+    socklen_t peer_bytes = sizeof peer;
+    visit->fd = fd;
+    round->open++;
+    if (visit->tries++ == 0)
+        visit->deadline_ns = wf_now_ns() + round->rules->timeout_ns;
+    int refusal = connect(fd, (struct sockaddr *)&name, name_bytes) == 0 ? 0 : errno;
+    if (refusal == EAGAIN) /* Its backlog is full of earlier surveys. */
+        return give_up(round, visit);
+    if (refusal || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) != 0 ||
+        (peer.uid != geteuid() && !round->rules->other_users))
+        hang_up(round, visit, true);
+    else
+        visit->pid = peer.pid;
+    return WF_OK;
+}
+
+/* Goes on for as long as that leaves the program a quarter of its descriptors. */
+static enum wf_cause start_visits(struct round *round)
+{
+    int limit = wf_descriptor_limit();
+    for (size_t i = 0; i < round->visits.count; i++) {
+        struct visit *visit = &round->visits.items[i];
+        if (visit->done || visit->fd >= 0)
+            continue;
+        int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (fd < 0)
+            return round->open ? WF_OK : wf_fail_errno(round->err, "cannot open a socket");
+        if (round->open && fd >= limit - (int)wf_max((uint64_t)limit / 4, WF_SPARE_DESCRIPTORS)) {
+            close(fd);
+            break;
+        }
+        WF_TRY(call(round, visit, fd));
+    }
+    return WF_OK;
+}
+
+static enum wf_cause take_answer(struct round *round, struct visit *visit)
+{
+    struct wf_json_document document;
+    struct wf_error why;
+    bool whole = wf_json_read(&document, visit->text.items, visit->text.count, &why) == WF_OK;
+    bool good = whole && wf_survey_add(round->survey, &document, visit->pid, &why) == WF_OK;
+    if (visit->text.count == 0)
+        wf_fail(&why, WF_REMOTE, WF_THIS_RANK, NULL, "it hangs up without an answer");
+    hang_up(round, visit, whole || visit->tries == TRIES || visit->text.count > WF_JSON_MAX_BYTES);
+    if (good || !visit->done)
+        return WF_OK;
+    struct wf_gap gap = { .pid = visit->pid };
+    wf_error_text(&why, gap.why);
+    return add_gap(round->survey, &gap, round->err);
+}
+
+static enum wf_cause listen_to(struct round *round, struct visit *visit)
+{
+    while (visit->text.count <= WF_JSON_MAX_BYTES) {
+        if (!WF_ARRAY_RESERVE(visit->text, READ_BYTES))
+            return wf_fail_memory(round->err, "a process's reports");
+        ssize_t got = recv(visit->fd, visit->text.items + visit->text.count, READ_BYTES, 0);
+        if (got < 0 && (errno == EAGAIN || errno == EINTR))
+            return WF_OK;
+        if (got <= 0)
+            break;
+        visit->text.count += (size_t)got;
+    }
+    return take_answer(round, visit);
+}
+
+/* A visit is late only if it was so when poll found nothing to read, so that the time spent on
+ * other answers does not count against it. */
+static enum wf_cause serve_visits(struct round *round)
+{
+    uint64_t now_ns = wf_now_ns(), first_ns = UINT64_MAX;
+    size_t count = 0;
+    for (size_t i = 0; i < round->visits.count; i++) {
+        const struct visit *visit = &round->visits.items[i];
+        if (visit->fd >= 0) {
+            round->polls[count++] = (struct pollfd){ visit->fd, POLLIN, 0 };
+            first_ns = wf_min(first_ns, wf_max(visit->deadline_ns, now_ns));
+        }
+    }
+    round->polls[count] = (struct pollfd){ round->rules->asker, 0, 0 };
+    if (poll(round->polls, count + 1, (int)wf_div_up(first_ns - now_ns, WF_MS)) < 0)
+        return errno == EINTR ? WF_OK : wf_fail_errno(round->err, "cannot wait for answers");
+    if (round->polls[count].revents)
+        return wf_fail(round->err, WF_REMOTE, WF_THIS_RANK, NULL, "the visitor has left");
+    count = 0;
+    for (size_t i = 0; i < round->visits.count; i++) {
+        struct visit *visit = &round->visits.items[i];
+        if (visit->fd >= 0 && round->polls[count++].revents)
+            WF_TRY(listen_to(round, visit));
+        else if (visit->fd >= 0 && now_ns >= visit->deadline_ns)
+            WF_TRY(give_up(round, visit));
+    }
+    return WF_OK;
+}
+
+static enum wf_cause run_round(struct round *round)
+{
+    WF_TRY(find_listeners(round));
+    round->polls = calloc(round->visits.count + 1, sizeof *round->polls);
+    if (!round->polls)
+        return wf_fail_memory(round->err, "a survey");
+    for (;;) {
+        WF_TRY(start_visits(round));
+        if (round->open == 0)
+            return WF_OK;
+        WF_TRY(serve_visits(round));
+    }
+}
+
+enum wf_cause wf_survey_live(struct wf_survey *survey, const struct wf_survey_rules *rules,
+                             struct wf_error *err)
+{
+    struct round round = { .survey = survey, .rules = rules, .err = err };
+    survey->live = true;
+    enum wf_cause cause = run_round(&round);
+    for (size_t i = 0; i < round.visits.count; i++)
+        if (round.visits.items[i].fd >= 0)
+            hang_up(&round, &round.visits.items[i], true);
+    free(round.visits.items);
+    free(round.polls);
+    return cause;
+}
+
+static int is_dump(const struct dirent *entry)
+{
+    size_t length = strlen(entry->d_name), suffix = strlen(WF_DUMP_SUFFIX);
+    return length > suffix && strcmp(entry->d_name + length - suffix, WF_DUMP_SUFFIX) == 0;
+}
+
+static enum wf_cause read_dump(struct wf_survey *survey, const char *directory, const char *name,
+                               struct wf_error *err)
+{
+    char path[PATH_MAX + NAME_MAX + 2];
+    struct wf_json_document document;
+    struct wf_error why;
+    snprintf(path, sizeof path, "%s/%s", directory, name);
+    if (wf_json_read_file(&document, path, &why) == WF_OK &&
+        wf_survey_add(survey, &document, 0, &why) == WF_OK)
+        return WF_OK;
+    struct wf_gap gap = { 0 };
+    snprintf(gap.file, sizeof gap.file, "%s", name);
+    wf_error_text(&why, gap.why);
+    return add_gap(survey, &gap, err);
+}
+
+enum wf_cause wf_survey_dumps(struct wf_survey *survey, const char *directory, struct wf_error *err)
+{
+    struct dirent **entries;
+    int count = scandir(directory, &entries, is_dump, alphasort);
+    if (count < 0)
+        return wf_fail_errno(err, "cannot read the folder \"%.300s\"", directory);
+    enum wf_cause cause = WF_OK;
+    for (int i = 0; i < count; i++) {
+        if (cause == WF_OK)
+            cause = read_dump(survey, directory, entries[i]->d_name, err);
+        free(entries[i]);
+    }
+    free(entries);
+    return cause;
+}

@@ -1,0 +1,76 @@
+/* gpu/arguments.h: what the host hands to each kernel. Every kernel takes one struct by value. */
+#pragma once
+#include "plan/work.h"
+#include "proto/ring.h"
+#include "proto/status.h"
+
+#define WF_WARP 32
+#define WF_MAX_THREADS 512 /* which leaves each 128 registers */
+
+/* What outlives a kernel. It is in device memory, so graph replays and eager calls can mix. Each
+ * block advances only its own channel's counters, so blocks never wait for each other. */
+struct wf_gpu_state {
+    uint64_t dead; /* a kernel has given up: no later one may touch the peers */
+    uint64_t calls[WF_MAX_CHANNELS], beats[WF_MAX_CHANNELS];
+    struct wf_link_counts links[WF_MAX_CHANNELS][WF_MAX_GPU_RANKS];
+};
+
+struct wf_gpu_comm {
+    struct wf_gpu_state *state;
+    struct wf_status *status;
+    struct wf_mesh mesh;
+};
+
+#define WF_MAX_SUM_RANKS 8 /* for the tuned paths */
+
+/* wf_sum_f32, wf_sum_f16 and wf_sum_bf16: one eager all-reduce, a sum or an avg. One block a
+ * channel; its last warp handles the headers. */
+struct wf_sum_arguments {
+    const char *in;
+    char *out;
+    uint32_t bytes, piece_bytes;
+    uint64_t count, call; /* of the header */
+    float scale;
+    uint32_t channel_bytes; /* from one channel's mailboxes to the next one's */
+    /* Channel 0's first payload for each peer, and from it. As arguments they cost no arithmetic.
+     */
+    char *outgoing[WF_MAX_SUM_RANKS], *incoming[WF_MAX_SUM_RANKS];
+    struct wf_gpu_comm comm;
+};
+
+/* The most lanes that one block can be given: a send and a receive for each peer. */
+#define WF_MAX_BLOCK_LANES (2 * WF_MAX_GPU_RANKS)
+
+#define WF_INLINE_WORK_BYTES 2048
+
+/* The direct plan of a lone all-reduce that is a sum or an avg of whole vectors, worked out by the
+ * host. wf_run tries it first, and runs the same call as usual if the peers' buffers do not suit.
+ */
+struct wf_shortcut {
+    struct wf_header header;
+    /* This rank's slice in each rank's buffers; a peer's still lacks the offset from its header. */
+    char *from[WF_MAX_SUM_RANKS], *to[WF_MAX_SUM_RANKS];
+    uint64_t bytes;       /* of the slice */
+    uint32_t piece_bytes; /* 0: there is no shortcut */
+    float scale;
+};
+
+/* wf_run: any struct wf_work, with its three arrays back to back. Block b runs channel b of each
+ * collective, and the lanes whose index is b modulo the number of blocks. */
+struct wf_run_arguments {
+    struct wf_gpu_comm comm;
+    struct wf_shortcut shortcut;
+    uint32_t collective_count, transfer_count, lane_count;
+    const char *uploaded; /* the arrays, or NULL if they are in `work` */
+    uint64_t work[WF_INLINE_WORK_BYTES / 8];
+};
+
+#define WF_PUT_WORDS 500 /* fills the 4 KiB that a kernel's arguments may take */
+
+/* wf_put: stores `count` words. Data that travels as arguments is kept by a graph that captures
+ * the launch, and needs no pinned memory. */
+struct wf_put_arguments {
+    uint64_t *to;
+    uint32_t count;
+    uint64_t words[WF_PUT_WORDS];
+};

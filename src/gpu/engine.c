@@ -1,0 +1,164 @@
+/* gpu/engine.c: a rank's device memory, and the test of its paths to the peers. */
+#include "gpu/engine.h"
+
+#define FIRST_BUFFER_BYTES (2 * WF_MIB)
+
+/* The end of the status page takes what the host reads back: the test writes, later a counter. */
+#define READBACK_AT (WF_PAGE_BYTES - WF_MAX_GPU_RANKS * sizeof(uint64_t))
+static_assert(sizeof(struct wf_status) + WF_MAX_GPU_RANKS * sizeof(struct wf_peer_status) <=
+                  READBACK_AT,
+              "the status fits its part of the page");
+
+static enum wf_cause add_buffer(struct wf_gpu_engine *engine, size_t bytes, struct wf_error *err)
+{
+    if (!WF_ARRAY_RESERVE(engine->buffers, 1))
+        return wf_fail_memory(err, "a list of buffers");
+    struct wf_buffer *buffer = &engine->buffers.items[engine->buffers.count];
+    WF_TRY(wf_buffer_create(buffer, engine->device, bytes, err));
+    engine->buffers.count++;
+    engine->upload_area = buffer->base;
+    engine->upload_bytes = buffer->bytes;
+    return WF_OK;
+}
+
+static void *carve(struct wf_gpu_engine *engine, size_t bytes)
+{
+    char *start = engine->upload_area;
+    engine->upload_area += wf_round_up(bytes, WF_LINE_BYTES);
+    engine->upload_bytes -= wf_round_up(bytes, WF_LINE_BYTES);
+    return start;
+}
+
+static enum wf_cause start_counters(struct wf_gpu_engine *engine, uint64_t first_call,
+                                    struct wf_error *err)
+{
+    char *state = (char *)engine->comm.state;
+    uint64_t calls[WF_MAX_CHANNELS];
+    for (size_t i = 0; i < WF_LENGTH(calls); i++)
+        calls[i] = first_call;
+    WF_TRY(
+        WF_CU(err, cuMemsetD8Async, state, 0, sizeof(struct wf_gpu_state), engine->module->stream));
+    return wf_gpu_put(engine->module, state + offsetof(struct wf_gpu_state, calls), calls,
+                      sizeof calls, engine->module->stream, err);
+}
+
+/* Also after an error, so that nothing is freed under work that was queued before it. */
+static enum wf_cause finish(struct wf_gpu_engine *engine, enum wf_cause cause, struct wf_error *err)
+{
+    int code = WF_CU_CODE(cuStreamSynchronize, engine->module->stream);
+    return cause != WF_OK ? cause : wf_cu_check(code, "cuStreamSynchronize", err);
+}
+
+enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf_device *device,
+                                   const struct wf_settings *settings, struct wf_error *err)
+{
+    engine->device = device;
+    WF_TRY(wf_gpu_module_get(device->context, &engine->module, err));
+    WF_TRY(wf_page_take(engine->module, &engine->page, err));
+    WF_TRY(wf_order_create(&engine->order, settings->graph_mixing, err));
+    WF_TRY(add_buffer(engine, FIRST_BUFFER_BYTES, err));
+    engine->comm.status = engine->page->on_gpu;
+    engine->comm.state = carve(engine, sizeof(struct wf_gpu_state));
+    engine->window_records = carve(engine, (size_t)WF_MAX_WINDOWS * WF_WINDOW_RECORD_BYTES);
+    return finish(engine, start_counters(engine, (uint64_t)settings->first_call, err), err);
+}
+
+void wf_gpu_engine_abandon(struct wf_gpu_engine *engine)
+{
+    engine->buffers.count = 0;
+    engine->order.latest = engine->order.link = NULL;
+    engine->order.side = NULL;
+}
+
+void wf_gpu_engine_destroy(struct wf_gpu_engine *engine)
+{
+    for (size_t i = 0; i < engine->buffers.count; i++)
+        wf_buffer_destroy(&engine->buffers.items[i]);
+    free(engine->buffers.items);
+    wf_order_destroy(&engine->order);
+    if (engine->page)
+        wf_page_return(engine->module, engine->page);
+}
+
+/* Differs between communicators, so that what an earlier one left in the memory cannot pass. */
+static uint64_t probe_word(const struct wf_gpu_engine *engine, int writer)
+{
+    return (engine->family << 8 | (uint64_t)writer) + 1;
+}
+
+static enum wf_cause clear_and_probe(struct wf_gpu_engine *engine, struct wf_error *err)
+{
+    const struct wf_mesh *mesh = &engine->comm.mesh;
+    wf_cu_stream stream = engine->module->stream;
+    uint64_t word = probe_word(engine, mesh->rank);
+    /* Not the front, where the peers may be writing already; and slots need no clearing. */
+    WF_TRY(WF_CU(err, cuMemsetD8Async, wf_mesh_segment(mesh, mesh->rank) + WF_FRONT_BYTES, 0,
+                 mesh->layout.rings[0].slots_at - WF_FRONT_BYTES, stream));
+    for (int peer = 0; peer < (int)mesh->layout.ranks; peer++)
+        WF_TRY(wf_gpu_put(engine->module, &wf_mesh_front(mesh, peer)->probes[mesh->rank], &word,
+                          sizeof word, stream, err));
+    return WF_OK;
+}
+
+enum wf_cause wf_gpu_engine_attach(struct wf_gpu_engine *engine, const struct wf_mesh *mesh,
+                                   uint64_t family, struct wf_error *err)
+{
+    engine->comm.mesh = *mesh;
+    engine->family = family;
+    return finish(engine, clear_and_probe(engine, err), err);
+}
+
+enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error *err)
+{
+    const struct wf_mesh *mesh = &engine->comm.mesh;
+    uint64_t *words = (uint64_t *)((char *)engine->page->memory + READBACK_AT);
+    WF_TRY(finish(engine,
+                  WF_CU(err, cuMemcpyAsync, words, wf_mesh_front(mesh, mesh->rank)->probes,
+                        mesh->layout.ranks * sizeof *words, engine->module->stream),
+                  err));
+    for (int peer = 0; peer < (int)mesh->layout.ranks; peer++)
+        if (words[peer] != probe_word(engine, peer))
+            return wf_fail(err, WF_CUDA, WF_THIS_RANK,
+                           "check ACS and the IOMMU on the PCIe path, and `nvidia-smi nvlink -s`",
+                           "a test write from rank %d never arrived at rank %d (GPU %d)", peer,
+                           mesh->rank, engine->device->ordinal);
+    return WF_OK;
+}
+
+/* Channel 0 has a part in every collective. */
+enum wf_cause wf_gpu_engine_read_call(struct wf_gpu_engine *engine, uint64_t *call,
+                                      struct wf_error *err)
+{
+    uint64_t *word = (uint64_t *)((char *)engine->page->memory + READBACK_AT);
+    const char *counter = (char *)engine->comm.state + offsetof(struct wf_gpu_state, calls);
+    WF_TRY(finish(engine,
+                  WF_CU(err, cuMemcpyAsync, word, counter, sizeof *word, engine->module->stream),
+                  err));
+    *call = *word;
+    return WF_OK;
+}
+
+enum wf_cause wf_gpu_engine_reserve(struct wf_gpu_engine *engine, size_t bytes,
+                                    struct wf_error *err)
+{
+    return bytes <= engine->upload_bytes ? WF_OK : add_buffer(engine, 2 * bytes, err);
+}
+
+enum wf_cause wf_gpu_engine_record_window(struct wf_gpu_engine *engine, void *record,
+                                          struct wf_window_view view, struct wf_error *err)
+{
+    struct {
+        void *cookie;
+        char *flat_base;
+        int32_t mapped_rank, rank;
+        uint32_t stride_4g, multicast_offset_4k;
+        uint64_t network[5];
+    } layout = { .flat_base = view.base,
+                 .mapped_rank = engine->comm.mesh.rank,
+                 .rank = engine->comm.mesh.rank,
+                 .stride_4g = (uint32_t)(view.stride >> 32) };
+    return finish(
+        engine,
+        wf_gpu_put(engine->module, record, &layout, sizeof layout, engine->module->stream, err),
+        err);
+}

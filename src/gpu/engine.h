@@ -1,0 +1,59 @@
+/* gpu/engine.h: one rank's standing state on its GPU. Everything here needs the context current. */
+#pragma once
+#include "base/array.h"
+#include "gpu/arguments.h"
+#include "gpu/module.h"
+#include "gpu/order.h"
+#include "memory/buffer.h"
+
+#define WF_MAX_WINDOWS 4096
+#define WF_WINDOW_RECORD_BYTES 128
+
+struct wf_gpu_engine {
+    const struct wf_device *device;
+    struct wf_gpu_module *module;
+    struct wf_page *page;
+    struct wf_order order;
+    struct wf_gpu_comm comm; /* as the kernels get it */
+    uint64_t family;         /* the same for all ranks of one communicator */
+
+    /* The first holds the state, the windows' records and an area for uploads. Later ones are
+     * larger areas; an old one stays, since a graph may use it. */
+    WF_ARRAY(struct wf_buffer) buffers;
+    char *window_records;
+    char *upload_area;
+    size_t upload_bytes;
+};
+
+/* `engine` starts as zeros, and needs wf_gpu_engine_destroy even after an error. `device` must
+ * outlive it. */
+enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf_device *device,
+                                   const struct wf_settings *settings, struct wf_error *err);
+
+/* For a context that is gone: forgets all that wf_gpu_engine_destroy would give to the driver. */
+void wf_gpu_engine_abandon(struct wf_gpu_engine *engine);
+
+/* Only when it is idle and has no graphs. */
+void wf_gpu_engine_destroy(struct wf_gpu_engine *engine);
+
+/* Clears this rank's segment, and has a kernel make a test write into every rank's. Waits for both.
+ */
+enum wf_cause wf_gpu_engine_attach(struct wf_gpu_engine *engine, const struct wf_mesh *mesh,
+                                   uint64_t family, struct wf_error *err);
+
+/* Once all ranks have attached: an error if the test write of one of them has not arrived. */
+enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error *err);
+
+/* Reads the number of the first collective that has not ended, while kernels run. One thread at a
+ * time; it waits for a copy. */
+enum wf_cause wf_gpu_engine_read_call(struct wf_gpu_engine *engine, uint64_t *call,
+                                      struct wf_error *err);
+
+/* Makes the area for uploads at least `bytes` long. */
+enum wf_cause wf_gpu_engine_reserve(struct wf_gpu_engine *engine, size_t bytes,
+                                    struct wf_error *err);
+
+/* Writes the record that a window's handle points to, as NCCL 2.28 lays it out, and waits for that.
+ * `view` starts at the window itself, in rank 0's memory. */
+enum wf_cause wf_gpu_engine_record_window(struct wf_gpu_engine *engine, void *record,
+                                          struct wf_window_view view, struct wf_error *err);

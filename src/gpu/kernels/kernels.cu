@@ -1,0 +1,75 @@
+/* gpu/kernels/kernels.cu: the entry points. gpu/arguments.h says what each one does. */
+#include "gpu/kernels/collectives.cuh"
+#include "gpu/kernels/shortcut.cuh"
+#include "gpu/kernels/sum.cuh"
+#include "gpu/kernels/transfers.cuh"
+
+WF_KERNEL(wf_sum_f32, wf_sum_arguments)
+{
+    eager_sum<WF_F32>(arguments);
+}
+
+WF_KERNEL(wf_sum_f16, wf_sum_arguments)
+{
+    eager_sum<WF_F16>(arguments);
+}
+
+WF_KERNEL(wf_sum_bf16, wf_sum_arguments)
+{
+    eager_sum<WF_BF16>(arguments);
+}
+
+/* False if the block gave up. */
+WF_INLINE bool run_work(const wf_run_arguments &arguments)
+{
+    const wf_gpu_comm &comm = arguments.comm;
+    auto *calls = (const wf_collective *)(arguments.uploaded ? (const void *)arguments.uploaded
+                                                             : (const void *)arguments.work);
+    const wf_collective *end = calls + arguments.collective_count;
+    const bool has_lanes = wf_block() < arguments.lane_count,
+               watcher = warp_number() == WATCHER_WARP;
+    Transfers transfers = { comm, (const wf_transfer *)end };
+    Channel channel = { comm, comm.state->calls[wf_block()], comm.state->beats[wf_block()] };
+    bool good = !wf_load_relaxed(&comm.state->dead);
+    if (has_lanes && watcher)
+        transfers.open((const wf_lane *)(transfers.transfers + arguments.transfer_count),
+                       arguments.lane_count);
+
+    /* One more turn than there are collectives, for the rest of the transfers. */
+    for (const wf_collective *call = calls; call < end + has_lanes; call++) {
+        if (call < end && wf_block() >= call->staged.channels)
+            continue;
+        if (call < end) {
+            channel.prepare(*call);
+            if (watcher && warp_all(good))
+                channel.announce(*call);
+        }
+        if (has_lanes && !wf_block_any(!good))
+            good = transfers.run(call < end ? &board().header : nullptr, channel.call);
+        if (wf_block_any(!good) || (call < end && !channel.run()))
+            return false;
+    }
+    if (wf_thread() == 0) {
+        comm.state->calls[wf_block()] = channel.call;
+        comm.state->beats[wf_block()] = channel.first_beat;
+    }
+    return true;
+}
+
+WF_KERNEL(wf_run, wf_run_arguments)
+{
+    wf_await_earlier_kernel();
+    Verdict verdict = UNSUITED;
+    if (arguments.shortcut.piece_bytes > 0)
+        verdict = take_shortcut(arguments.comm, arguments.shortcut);
+    if (verdict == UNSUITED)
+        verdict = run_work(arguments) ? DONE : FAILED;
+    if (verdict == FAILED && wf_thread() == 0)
+        hold_stream(arguments.comm);
+}
+
+WF_KERNEL(wf_put, wf_put_arguments)
+{
+    for (uint32_t i = wf_thread(); i < arguments.count; i += wf_threads())
+        wf_store_relaxed(&arguments.to[i], arguments.words[i]);
+}

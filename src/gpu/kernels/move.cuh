@@ -1,0 +1,217 @@
+/* gpu/kernels/move.cuh: how one warp copies or reduces one tile of a table. */
+#pragma once
+#include "gpu/kernels/board.cuh"
+#include "gpu/kernels/numbers.cuh"
+
+/* Loads that a thread has in flight. With fewer, latency and not bandwidth sets the pace. */
+#define DEPTH 8
+#define ROW_BYTES (WF_WARP * 16)
+
+/* How many sources a thread loads at once. */
+WF_INLINE int group_for(int sources)
+{
+    return sources <= 1 ? 1 : sources <= 2 ? 2 : sources <= 4 ? 4 : DEPTH;
+}
+
+WF_INLINE Shape make_shape(int moves, int sources, int targets, uint64_t longest, uintptr_t bits)
+{
+    Shape shape = {};
+    shape.moves = (uint8_t)moves;
+    shape.sources = (uint8_t)sources;
+    shape.targets = (uint8_t)targets;
+    shape.alignment = common_alignment(bits);
+    shape.tile_bytes = ROW_BYTES * DEPTH / group_for(sources);
+    shape.tiles = moves * (((uint32_t)longest + shape.tile_bytes - 1) / shape.tile_bytes);
+    return shape;
+}
+
+WF_INLINE char *address(const Port &port, uint64_t buffer_shift, uint32_t message_shift)
+{
+    return port.at + (port.peer < 0 ? buffer_shift : message_shift);
+}
+
+template <class Chunk> WF_INLINE Chunk load_chunk(const char *at, bool staged)
+{
+    if constexpr (std::is_same_v<Chunk, Vector>)
+        return wf_load_vector(at, staged);
+    else
+        return *(const Chunk *)at;
+}
+
+template <class Chunk> WF_INLINE void store_chunk(char *at, Chunk chunk, bool staged)
+{
+    if constexpr (std::is_same_v<Chunk, Vector>)
+        wf_store_vector(at, chunk, staged);
+    else
+        *(Chunk *)at = chunk;
+}
+
+/* Stores rows of chunks, from this thread's offset `at`, to the targets from `first` on. */
+template <class Chunk, int Rows>
+WF_INLINE void store_rows(const Port *first, int targets, Shift shift, uint32_t at, uint32_t end,
+                          const Chunk (&chunks)[Rows], const char *unless)
+{
+    constexpr uint32_t row = WF_WARP * sizeof(Chunk);
+#pragma unroll 1
+    for (int target = 0; target < targets; target++) {
+        const Port port = first[target];
+        char *to = address(port, shift.buffers, shift.sent) + at;
+#pragma unroll
+        for (int i = 0; i < Rows; i++)
+            if (at + i * row < end && to != unless)
+                store_chunk(to + i * row, chunks[i], port.peer >= 0);
+    }
+}
+
+/* Copies the whole chunks of [begin, end), and returns where they end. */
+template <class Chunk, int Rows>
+WF_INLINE uint32_t copy_chunks(const Table &table, int move, int targets, Shift shift,
+                               uint32_t begin, uint32_t end)
+{
+    constexpr uint32_t row = WF_WARP * sizeof(Chunk);
+    const Port port = table.from[move];
+    end -= (end - begin) % sizeof(Chunk);
+#pragma unroll 1
+    for (uint32_t at = begin + warp_lane() * sizeof(Chunk); at < end; at += Rows * row) {
+        const char *from = address(port, shift.buffers, shift.taken) + at;
+        Chunk chunks[Rows] = {};
+#pragma unroll
+        for (int i = 0; i < Rows; i++)
+            if (at + i * row < end)
+                chunks[i] = load_chunk<Chunk>(from + i * row, port.peer >= 0);
+        store_rows(&table.to[move], targets, shift, at, end, chunks, from);
+    }
+    return end;
+}
+
+/* What source `rank` is multiplied by. */
+template <int Type, class Wide> WF_INLINE Wide scale_of(unsigned op, int rank, Wide common)
+{
+    return op == WF_PREMUL ? scalar_value<Type>(board().scalars[rank]) : common;
+}
+
+/* Reduces the whole chunks of [begin, end), and returns where they end. A thread loads Rows chunks
+ * from each of Group sources at once. With more than one row, Group covers all sources. */
+template <int Type, class Chunk, int Rows, int Group, class Wide>
+WF_INLINE uint32_t reduce_chunks(const Table &table, Shape shape, Shift shift, unsigned op,
+                                 Wide scale, uint32_t begin, uint32_t end)
+{
+    constexpr uint32_t row = WF_WARP * sizeof(Chunk);
+    end -= (end - begin) % sizeof(Chunk);
+#pragma unroll 1
+    for (uint32_t at = begin + warp_lane() * sizeof(Chunk); at < end; at += Rows * row) {
+        Accumulator<Type, Chunk> totals[Rows] = {};
+#pragma unroll 1
+        for (int first = 0; first < (Rows > 1 ? 1 : shape.sources); first += Group) {
+            Chunk chunks[Rows][Group] = {};
+#pragma unroll
+            for (int s = 0; s < Group; s++) {
+                const Port port = table.from[first + s];
+                const char *from = address(port, shift.buffers, shift.taken) + at;
+#pragma unroll
+                for (int i = 0; i < Rows; i++)
+                    if (first + s < shape.sources && at + i * row < end)
+                        chunks[i][s] = load_chunk<Chunk>(from + i * row, port.peer >= 0);
+            }
+#pragma unroll
+            for (int i = 0; i < Rows; i++)
+#pragma unroll
+                for (int s = 0; s < Group; s++)
+                    if (first + s < shape.sources)
+                        totals[i].take(chunks[i][s], first + s == 0, op,
+                                       scale_of<Type>(op, first + s, scale));
+        }
+        Chunk results[Rows];
+#pragma unroll
+        for (int i = 0; i < Rows; i++)
+            results[i] = totals[i].finish(op, shape.sources);
+        store_rows(table.to, shape.targets, shift, at, end, results, nullptr);
+    }
+    return end;
+}
+static_assert(WF_MAX_GPU_RANKS % DEPTH == 0, "a whole group of ports can always be read");
+
+template <int Type>
+WF_OUTLINED void reduce_any(const Table &table, Shift shift, unsigned op, uint32_t at, uint32_t end)
+{
+    using Stored = typename Number<Type>::Stored;
+    const Shape shape = table.shape;
+    const auto scale = common_scale<Type>(op, shape.sources);
+    if (shape.alignment == 16)
+        at = reduce_chunks < Type, Vector, 1,
+        sizeof(Stored) == 1 ? 2 : 4 > (table, shape, shift, op, scale, at, end);
+    reduce_chunks<Type, Stored, 1, 4>(table, shape, shift, op, scale, at, end);
+}
+
+struct Reduction {
+    uint8_t type, op;
+    float scale; /* of a sum or an avg */
+};
+
+/* A tile's bytes, within one move. */
+struct Span {
+    int move;
+    uint32_t at, end;
+};
+
+/* Consecutive tiles belong to different moves, which keeps the links to all peers busy at once. */
+WF_INLINE Span span_of(const Table &table, Shape shape, Shift shift, uint32_t piece_bytes,
+                       uint32_t tile)
+{
+    const uint32_t column = shape.moves > 1 ? tile / shape.moves : tile;
+    const int move = (int)(tile - column * shape.moves);
+    const uint32_t at = column * shape.tile_bytes;
+    const uint64_t bytes = wf_course_piece(table.bytes[move], shift.buffers, piece_bytes);
+    return { move, at, (uint32_t)wf_clamp(bytes, at, at + shape.tile_bytes) };
+}
+
+WF_INLINE void copy_any(const Table &table, Shape shape, Shift shift, Span span)
+{
+    uint32_t at = span.at;
+    if (shape.alignment == 16)
+        at = copy_chunks<Vector, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
+    else if (shape.alignment == 4)
+        at = copy_chunks<uint32_t, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
+    else if (shape.alignment == 2)
+        at = copy_chunks<uint16_t, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
+    if (at < span.end)
+        copy_chunks<uint8_t, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
+}
+
+/* Moves any tile. */
+struct AnyMover {
+    static WF_DEVICE void move(const Table &table, Shape shape, Shift shift, Span span,
+                               Reduction reduction)
+    {
+        if (!shape.reduces)
+            return copy_any(table, shape, shift, span);
+        switch (reduction.type) {
+#define WF_REDUCE_CASE(type, ...) \
+    case WF_##type:               \
+        return reduce_any<WF_##type>(table, shift, reduction.op, span.at, span.end);
+            WF_TYPES(WF_REDUCE_CASE)
+        }
+    }
+};
+
+/* Moves the tiles of aligned tables whose only reduction is a sum or an avg of Type. It calls
+ * nothing, so it has all the registers for its loads. */
+template <int Type, int Group> struct SumMover {
+    static WF_DEVICE void move(const Table &table, Shape shape, Shift shift, Span span,
+                               Reduction reduction)
+    {
+        using Stored = typename Number<Type>::Stored;
+        uint32_t at = span.at;
+        if (shape.reduces) {
+            at = reduce_chunks<Type, Vector, DEPTH / Group, Group>(table, shape, shift, WF_SUM,
+                                                                   reduction.scale, at, span.end);
+            if (at < span.end)
+                reduce_chunks<Type, Stored, 1, 1>(table, shape, shift, WF_SUM, reduction.scale, at,
+                                                  span.end);
+        } else {
+            at = copy_chunks<Vector, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
+            if (at < span.end)
+                copy_chunks<uint8_t, 1>(table, span.move, shape.targets, shift, at, span.end);
+        }
+    }
+};

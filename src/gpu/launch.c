@@ -1,0 +1,234 @@
+/* gpu/launch.c: choosing a kernel, and handing it its work. */
+#include "gpu/launch.h"
+
+#include <string.h>
+
+static_assert(sizeof(struct wf_collective) % 8 == 0 && sizeof(struct wf_transfer) % 8 == 0,
+              "the arrays stay aligned when back to back");
+
+/* If the work is one all-reduce that the tuned paths can do, gives the small kernel for its type.
+ */
+static wf_cu_function lone_sum(const struct wf_gpu_task *task)
+{
+    const struct wf_gpu_module *module = task->engine->module;
+    if (task->work.collective_count != 1 || task->work.lane_count > 0 ||
+        task->engine->comm.mesh.layout.ranks > WF_MAX_SUM_RANKS)
+        return NULL;
+    struct wf_signature call = wf_header_signature(&task->work.collectives->header);
+    if (call.kind != WF_ALL_REDUCE || (call.op != WF_SUM && call.op != WF_AVG))
+        return NULL;
+    return call.type == WF_F32    ? module->sum_f32
+           : call.type == WF_BF16 ? module->sum_bf16
+           : call.type == WF_F16  ? module->sum_f16
+                                  : NULL;
+}
+
+static float scale_of(const struct wf_collective *sum)
+{
+    return wf_header_signature(&sum->header).op == WF_AVG ? 1.0F / (float)sum->staged.ranks : 1.0F;
+}
+
+static void add_shortcut(const struct wf_collective *sum, struct wf_shortcut *out)
+{
+    const struct wf_plan *plan = &sum->direct;
+    if (plan->phase_count == 0 || plan->rounds > 1 || plan->total_bytes % 16 != 0)
+        return;
+    struct wf_step slice = wf_plan_course(plan, plan->phases, 0, 0);
+    out->header = sum->header;
+    out->bytes = slice.bytes;
+    out->piece_bytes = (uint32_t)plan->piece_bytes;
+    out->scale = scale_of(sum);
+    for (int rank = 0; rank < plan->ranks; rank++) {
+        out->from[rank] = wf_window_at(sum->in_view, rank, slice.from_offset);
+        out->to[rank] = wf_window_at(sum->out_view, rank, slice.to_offset);
+    }
+    out->from[plan->rank] = (char *)sum->in + slice.from_offset;
+    out->to[plan->rank] = sum->out + slice.to_offset;
+}
+
+static enum wf_cause start_kernel(const struct wf_gpu_task *task, wf_cu_function kernel,
+                                  uint64_t blocks, uint64_t workers, void *arguments,
+                                  struct wf_error *err)
+{
+    uint64_t threads = wf_min(wf_round_up(workers, WF_WARP) + WF_WARP, WF_MAX_THREADS);
+    struct wf_cu_launch_attribute early = {
+        WF_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, { .flag = 1 }
+    };
+    struct wf_cu_launch launch = { .grid = { (unsigned)blocks, 1, 1 },
+                                   .block = { (unsigned)threads, 1, 1 },
+                                   .stream = task->turn.stream,
+                                   .attributes = &early,
+                                   .attribute_count = task->engine->module->launches_early };
+    return WF_CU(err, cuLaunchKernelEx, &launch, kernel, (void *[]){ arguments }, NULL);
+}
+
+static enum wf_cause launch_sum(const struct wf_gpu_task *task, wf_cu_function kernel,
+                                struct wf_error *err)
+{
+    const struct wf_collective *collective = task->work.collectives;
+    const struct wf_plan *plan = &collective->staged;
+    struct wf_sum_arguments arguments = { .in = collective->in,
+                                          .out = collective->out,
+                                          .bytes = (uint32_t)plan->total_bytes,
+                                          .piece_bytes = (uint32_t)plan->piece_bytes,
+                                          .count = collective->header.count,
+                                          .call = collective->header.call,
+                                          .scale = scale_of(collective),
+                                          .comm = task->engine->comm };
+    const struct wf_mesh *mesh = &arguments.comm.mesh;
+    arguments.channel_bytes = wf_mesh_channel_mailbox_bytes(mesh);
+    for (int peer = 0; peer < plan->ranks; peer++) {
+        arguments.outgoing[peer] = wf_mesh_payload(mesh, peer, mesh->rank, 0, 0);
+        arguments.incoming[peer] = wf_mesh_payload(mesh, mesh->rank, peer, 0, 0);
+    }
+    return start_kernel(task, kernel, plan->channels, plan->piece_bytes / 8, &arguments, err);
+}
+
+static size_t work_bytes(const struct wf_work *work)
+{
+    return wf_round_up(work->collective_count * sizeof *work->collectives +
+                           work->transfer_count * sizeof *work->transfers +
+                           work->lane_count * sizeof *work->lanes,
+                       sizeof(uint64_t));
+}
+
+static char *append(char *to, const void *items, size_t bytes)
+{
+    return bytes > 0 ? mempcpy(to, items, bytes) : to;
+}
+
+static void pack(char *to, const struct wf_work *work)
+{
+    to = append(to, work->collectives, work->collective_count * sizeof *work->collectives);
+    to = append(to, work->transfers, work->transfer_count * sizeof *work->transfers);
+    append(to, work->lanes, work->lane_count * sizeof *work->lanes);
+}
+
+/* One area serves all launches, since each ends before the next one's upload starts. */
+static enum wf_cause upload(const struct wf_gpu_task *task, struct wf_error *err)
+{
+    size_t bytes = work_bytes(&task->work);
+    char *packed = calloc(1, bytes);
+    if (!packed)
+        return wf_fail_memory(err, "the work of a group");
+    pack(packed, &task->work);
+    enum wf_cause cause = wf_gpu_put(task->engine->module, task->engine->upload_area, packed, bytes,
+                                     task->turn.stream, err);
+    free(packed);
+    return cause;
+}
+
+static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error *err)
+{
+    const struct wf_work *work = &task->work;
+    const struct wf_gpu_engine *engine = task->engine;
+    struct wf_run_arguments arguments = { .comm = engine->comm,
+                                          .collective_count = work->collective_count,
+                                          .transfer_count = work->transfer_count,
+                                          .lane_count = work->lane_count };
+    if (work_bytes(work) <= sizeof arguments.work) {
+        pack((char *)arguments.work, work);
+    } else {
+        WF_TRY(upload(task, err));
+        arguments.uploaded = engine->upload_area;
+    }
+    if (lone_sum(task))
+        add_shortcut(work->collectives, &arguments.shortcut);
+    uint64_t blocks =
+        wf_min(work->lane_count, engine->comm.mesh.layout.rings[WF_COLLECTIVE_TRAFFIC].channels);
+    for (uint32_t i = 0; i < work->collective_count; i++)
+        blocks = wf_max(blocks, work->collectives[i].staged.channels);
+    assert(work->lane_count <= blocks * WF_MAX_BLOCK_LANES);
+    return start_kernel(task, engine->module->run, blocks, WF_MAX_THREADS, &arguments, err);
+}
+
+/* With one rank a collective is a copy, which the driver does faster than a few blocks could. */
+static bool is_plain_copy(const struct wf_gpu_task *task)
+{
+    const struct wf_collective *collective = task->work.collectives;
+    return task->engine->comm.mesh.layout.ranks == 1 && task->work.collective_count == 1 &&
+           task->work.lane_count == 0 && collective->staged.protocol != WF_EAGER &&
+           wf_header_signature(&collective->header).op != WF_PREMUL;
+}
+
+static enum wf_cause prepare(struct wf_gpu_task *task, struct wf_error *err)
+{
+    WF_TRY(wf_order_check(&task->turn, err));
+    return wf_gpu_engine_reserve(task->engine, work_bytes(&task->work), err);
+}
+
+static enum wf_cause fork_streams(struct wf_gpu_task *task, struct wf_error *err)
+{
+    return wf_order_fork(&task->engine->order, &task->turn, err);
+}
+
+static enum wf_cause launch(struct wf_gpu_task *task, struct wf_error *err)
+{
+    const struct wf_collective *first = task->work.collectives;
+    bool copy = is_plain_copy(task);
+    if (copy && first->in == first->out)
+        return WF_OK;
+    wf_cu_function sum = lone_sum(task);
+    if (sum && first->staged.protocol != WF_EAGER)
+        sum = NULL;
+    WF_TRY(wf_order_before(&task->engine->order, &task->turn, err));
+    WF_TRY(copy  ? WF_CU(err, cuMemcpyAsync, first->out, first->in, first->staged.total_bytes,
+                         task->turn.stream)
+           : sum ? launch_sum(task, sum, err)
+                 : launch_run(task, err));
+    return wf_order_after(&task->engine->order, &task->turn, err);
+}
+
+static enum wf_cause join_streams(struct wf_gpu_task *task, struct wf_error *err)
+{
+    return wf_order_join(&task->engine->order, &task->turn, err);
+}
+
+static bool share_a_stream(const struct wf_gpu_task *a, const struct wf_gpu_task *b)
+{
+    for (size_t i = 0;
+         a->engine->device->context == b->engine->device->context && i < a->turn.stream_count; i++)
+        for (size_t k = 0; k < b->turn.stream_count; k++)
+            if (a->turn.streams[i] == b->turn.streams[k])
+                return true;
+    return false;
+}
+
+/* One after the other on a stream is right for the collectives of different communicators. It would
+ * deadlock transfers, which must all progress together, and ranks that wait for each other. */
+static bool must_run_aside(const struct wf_gpu_task *task, const struct wf_gpu_task *tasks)
+{
+    for (const struct wf_gpu_task *earlier = tasks; earlier < task; earlier++)
+        if ((task->work.lane_count > 0 || earlier->work.lane_count > 0 ||
+             task->engine->family == earlier->engine->family) &&
+            share_a_stream(task, earlier))
+            return true;
+    return false;
+}
+
+enum wf_cause wf_gpu_launch(struct wf_gpu_task *tasks, size_t count, struct wf_error *err)
+{
+    /* Every task takes a step before any takes the next, so no kernel is queued behind another. */
+    static enum wf_cause (*const steps[])(
+        struct wf_gpu_task *, struct wf_error *) = { prepare, fork_streams, launch, join_streams };
+    struct wf_cu_scope scope = { 0 };
+    wf_cu_context current = NULL;
+    enum wf_cause cause = WF_OK;
+    for (size_t i = 0; i < count; i++)
+        tasks[i].turn.aside = must_run_aside(&tasks[i], tasks);
+    for (size_t step = 0; step < WF_LENGTH(steps); step++) {
+        for (size_t i = 0; i < count && cause == WF_OK; i++) {
+            wf_witness_set(tasks[i].witness);
+            if (tasks[i].engine->device->context != current) {
+                current = tasks[i].engine->device->context;
+                wf_cu_leave(&scope);
+                cause = wf_cu_enter(&scope, current, err);
+            }
+            if (cause == WF_OK)
+                cause = steps[step](&tasks[i], err);
+        }
+    }
+    wf_cu_leave(&scope);
+    wf_witness_set(NULL);
+    return cause;
+}

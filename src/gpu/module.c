@@ -1,0 +1,178 @@
+/* gpu/module.c: loading the kernels, and the pool of pinned pages. */
+#include "gpu/module.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/lock.h"
+#include "gpu/arguments.h"
+#include "gpu/image.h"
+
+#define PAGES_AT_ONCE 32
+#define BLOCK_BYTES ((size_t)PAGES_AT_ONCE * WF_PAGE_BYTES)
+
+struct page_block {
+    struct page_block *next;
+    struct wf_page pages[PAGES_AT_ONCE];
+};
+
+struct entry {
+    struct wf_gpu_module module;
+    struct entry *next;
+    wf_cu_id context_id;  /* unlike the handle, it changes when a device is reset */
+    pthread_mutex_t lock; /* so that different GPUs load at the same time */
+    bool loaded;
+    struct page_block *blocks;
+    struct wf_page *free_pages;
+};
+
+WF_DEFINE_LOCK(entries_lock)
+static struct entry *entries;
+
+static struct entry *find_entry(wf_cu_id context_id)
+{
+    pthread_mutex_lock(&entries_lock);
+    struct entry *entry = entries;
+    while (entry && entry->context_id != context_id)
+        entry = entry->next;
+    if (!entry && (entry = calloc(1, sizeof *entry))) {
+        pthread_mutex_init(&entry->lock, NULL);
+        entry->context_id = context_id;
+        entry->next = entries;
+        entries = entry;
+    }
+    pthread_mutex_unlock(&entries_lock);
+    return entry;
+}
+
+static enum wf_cause bind(struct wf_gpu_module *module, wf_cu_module code, struct wf_error *err)
+{
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->run, code, "wf_run"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->put, code, "wf_put"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sum_f32, code, "wf_sum_f32"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sum_f16, code, "wf_sum_f16"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sum_bf16, code, "wf_sum_bf16"));
+    /* The kernels can await an earlier one only if compiled for sm_90 or later, and a graph can
+     * hold such a launch only from CUDA 12.3. */
+    int architecture;
+    WF_TRY(WF_CU(err, cuFuncGetAttribute, &architecture, WF_CU_FUNC_ATTRIBUTE_PTX_VERSION,
+                 module->run));
+    module->launches_early = architecture >= 90 && wf_cu.version >= 12030;
+    return WF_CU(err, cuStreamCreate, &module->stream, WF_CU_STREAM_NON_BLOCKING);
+}
+
+static enum wf_cause load(struct entry *entry, struct wf_error *err)
+{
+    wf_cu_module code;
+    if (entry->loaded)
+        return WF_OK;
+    WF_TRY(WF_CU(err, cuModuleLoadData, &code, wf_gpu_image));
+    entry->loaded = bind(&entry->module, code, err) == WF_OK;
+    if (entry->loaded)
+        return WF_OK;
+    WF_CU_CODE(cuModuleUnload, code);
+    return err->cause;
+}
+
+enum wf_cause wf_gpu_module_get(wf_cu_context context, struct wf_gpu_module **out,
+                                struct wf_error *err)
+{
+    wf_cu_id context_id;
+    if (wf_gpu_image_bytes() == 0)
+        return wf_fail(err, WF_CUDA, WF_THIS_RANK,
+                       "rebuild with nvcc on PATH, or set WEFT_DEVICE=cpu",
+                       "this machine has a GPU, but Weft was built without its kernels");
+    WF_TRY(WF_CU(err, cuCtxGetId, context, &context_id));
+    struct entry *entry = find_entry(context_id);
+    if (!entry)
+        return wf_fail_memory(err, "the record of a context");
+    pthread_mutex_lock(&entry->lock);
+    enum wf_cause cause = load(entry, err);
+    pthread_mutex_unlock(&entry->lock);
+    *out = &entry->module;
+    return cause;
+}
+
+bool wf_gpu_module_is_lost(const struct wf_gpu_module *module, wf_cu_context context)
+{
+    wf_cu_id id;
+    return WF_CU_CODE(cuCtxGetId, context, &id) != WF_CU_SUCCESS ||
+           id != ((const struct entry *)module)->context_id;
+}
+
+/* The memory is ours and not the driver's, because the control thread goes on reading it after the
+ * context has gone. It is shared, so that a fork cannot part it from the pages that the GPU sees.
+ */
+static enum wf_cause pin_block(void **host, void **device, struct wf_error *err)
+{
+    *host = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (*host == MAP_FAILED)
+        return wf_fail_errno(err, "cannot map the status pages");
+    if (WF_CU(err, cuMemHostRegister, *host, BLOCK_BYTES, WF_CU_MEMHOSTREGISTER_DEVICEMAP) ==
+        WF_OK) {
+        if (WF_CU(err, cuMemHostGetDevicePointer, device, *host, 0) == WF_OK)
+            return WF_OK;
+        WF_CU_CODE(cuMemHostUnregister, *host);
+    }
+    munmap(*host, BLOCK_BYTES);
+    return err->cause;
+}
+
+static enum wf_cause add_pages(struct entry *entry, struct wf_error *err)
+{
+    void *host, *device = NULL;
+    struct page_block *block = calloc(1, sizeof *block);
+    if (!block)
+        return wf_fail_memory(err, "a list of pages");
+    if (pin_block(&host, &device, err) != WF_OK) {
+        free(block);
+        return err->cause;
+    }
+    for (size_t i = 0; i < PAGES_AT_ONCE; i++) {
+        block->pages[i] = (struct wf_page){ entry->free_pages, (char *)host + i * WF_PAGE_BYTES,
+                                            (char *)device + i * WF_PAGE_BYTES };
+        entry->free_pages = &block->pages[i];
+    }
+    block->next = entry->blocks;
+    entry->blocks = block;
+    return WF_OK;
+}
+
+enum wf_cause wf_page_take(struct wf_gpu_module *module, struct wf_page **out, struct wf_error *err)
+{
+    struct entry *entry = (struct entry *)module;
+    pthread_mutex_lock(&entry->lock);
+    enum wf_cause cause = entry->free_pages ? WF_OK : add_pages(entry, err);
+    if (entry->free_pages) {
+        *out = entry->free_pages;
+        entry->free_pages = (*out)->next;
+        memset((*out)->memory, 0, WF_PAGE_BYTES);
+    }
+    pthread_mutex_unlock(&entry->lock);
+    return cause;
+}
+
+void wf_page_return(struct wf_gpu_module *module, struct wf_page *page)
+{
+    struct entry *entry = (struct entry *)module;
+    pthread_mutex_lock(&entry->lock);
+    page->next = entry->free_pages;
+    entry->free_pages = page;
+    pthread_mutex_unlock(&entry->lock);
+}
+
+enum wf_cause wf_gpu_put(const struct wf_gpu_module *module, void *to, const void *data,
+                         size_t bytes, wf_cu_stream stream, struct wf_error *err)
+{
+    struct wf_put_arguments arguments = { 0 };
+    for (size_t done = 0; done < bytes; done += sizeof arguments.words) {
+        size_t step = wf_min(bytes - done, sizeof arguments.words);
+        arguments.to = (uint64_t *)((char *)to + done);
+        arguments.count = (uint32_t)(step / sizeof(uint64_t));
+        memcpy(arguments.words, (const char *)data + done, step);
+        WF_TRY(WF_CU(err, cuLaunchKernel, module->put, 1, 1, 1, WF_WARP, 1, 1, 0, stream,
+                     (void *[]){ &arguments }, NULL));
+    }
+    return WF_OK;
+}

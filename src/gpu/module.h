@@ -1,0 +1,36 @@
+/* gpu/module.h: what Weft keeps in each CUDA context, for as long as the process lives. */
+#pragma once
+#include "driver/cuda.h"
+
+/* Room for a struct wf_status, and after it for what the host reads back. */
+#define WF_PAGE_BYTES 4096
+
+struct wf_gpu_module {
+    wf_cu_function run, put, sum_f32, sum_f16, sum_bf16;
+    bool launches_early; /* a kernel's launch may overlap the end of the one before it */
+    wf_cu_stream stream; /* for set-up; nothing on it ever waits for a peer */
+};
+
+/* Pinned host memory. It is reused and never freed, since freeing would wait for all kernels. */
+struct wf_page {
+    struct wf_page *next;
+    void *memory; /* for the host; it outlives the context */
+    void *on_gpu; /* the same, for kernels */
+};
+
+/* Whether the context that `module` was loaded in has been reset or destroyed. Thread-safe. */
+bool wf_gpu_module_is_lost(const struct wf_gpu_module *module, wf_cu_context context);
+
+/* All of these are thread-safe, and need the context current. The kernels are loaded now, because
+ * loading at a first launch can wait for a kernel that waits for that launch. */
+enum wf_cause wf_gpu_module_get(wf_cu_context context, struct wf_gpu_module **out,
+                                struct wf_error *err);
+
+/* The page is zeroed. */
+enum wf_cause wf_page_take(struct wf_gpu_module *module, struct wf_page **out,
+                           struct wf_error *err);
+void wf_page_return(struct wf_gpu_module *module, struct wf_page *page);
+
+/* Queues stores of `bytes` from `data` to device address `to`, both in whole words. */
+enum wf_cause wf_gpu_put(const struct wf_gpu_module *module, void *to, const void *data,
+                         size_t bytes, wf_cu_stream stream, struct wf_error *err);
