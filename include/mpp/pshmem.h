@@ -1,0 +1,2 @@
+/* mpp/pshmem.h: the deprecated place of pshmem.h. */
+#include "../pshmem.h"

@@ -1,0 +1,2 @@
+/* mpp/shmemx.h: the deprecated place of shmemx.h. */
+#include "../shmemx.h"

@@ -1,0 +1,234 @@
+/* nccl.h: the NCCL 2.28 host interface, as Weft provides it.
+ *
+ * Valid C and C++. CUDA's headers are included when the compiler can find them, because programs
+ * written for NCCL expect that; define WEFT_NO_CUDA_HEADERS to leave them out.
+ *
+ * On a GPU communicator a call returns once its work is queued on `stream`. On a CPU communicator
+ * buffers are host memory, `stream` is ignored, and the work is done when the call (or the
+ * outermost group) returns. */
+#ifndef NCCL_H_
+#define NCCL_H_
+
+#include <limits.h>
+#include <stddef.h>
+
+#if !defined(WEFT_NO_CUDA_HEADERS) && defined(__has_include)
+#if __has_include(<cuda_runtime.h>)
+#include <cuda_runtime.h>
+#define WEFT_HAS_CUDA_HEADERS 1
+#if defined(__cplusplus) && __has_include(<cuda_fp8.h>)
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+#endif
+#endif
+#endif
+#ifndef WEFT_HAS_CUDA_HEADERS
+typedef struct CUstream_st *cudaStream_t;
+#endif
+
+#define NCCL_MAJOR 2
+#define NCCL_MINOR 28
+#define NCCL_PATCH 9
+#define NCCL_SUFFIX ""
+#define NCCL_VERSION_CODE 22809
+/* Codes up to release 2.8 gave the major number a weight of 1000. */
+#define NCCL_VERSION(major, minor, patch) \
+    ((major) * ((major) <= 2 && (minor) <= 8 ? 1000 : 10000) + 100 * (minor) + (patch))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ncclComm *ncclComm_t;
+typedef struct ncclWindow_vidmem *ncclWindow_t;
+#define NCCL_COMM_NULL NULL
+
+/* Names one rendezvous. It holds a secret: share it with the job's ranks only. */
+#define NCCL_UNIQUE_ID_BYTES 128
+typedef struct {
+    char internal[NCCL_UNIQUE_ID_BYTES];
+} ncclUniqueId;
+
+typedef enum {
+    ncclSuccess = 0,
+    ncclUnhandledCudaError = 1,
+    ncclSystemError = 2,
+    ncclInternalError = 3,
+    ncclInvalidArgument = 4,
+    ncclInvalidUsage = 5,
+    ncclRemoteError = 6,
+    ncclInProgress = 7,
+    ncclNumResults = 8
+} ncclResult_t;
+
+typedef enum {
+    ncclInt8 = 0,
+    ncclChar = 0,
+    ncclUint8 = 1,
+    ncclInt32 = 2,
+    ncclInt = 2,
+    ncclUint32 = 3,
+    ncclInt64 = 4,
+    ncclUint64 = 5,
+    ncclFloat16 = 6,
+    ncclHalf = 6,
+    ncclFloat32 = 7,
+    ncclFloat = 7,
+    ncclFloat64 = 8,
+    ncclDouble = 8,
+    ncclBfloat16 = 9,
+    ncclFloat8e4m3 = 10,
+    ncclFloat8e5m2 = 11,
+    ncclNumTypes = 12
+} ncclDataType_t;
+
+/* Values from ncclNumOps up are handles from ncclRedOpCreatePreMulSum. */
+typedef enum { ncclNumOps_dummy = 5 } ncclRedOp_dummy_t;
+typedef enum {
+    ncclSum = 0,
+    ncclProd = 1,
+    ncclMax = 2,
+    ncclMin = 3,
+    ncclAvg = 4,
+    ncclNumOps = 5,
+    ncclMaxRedOp = 0x7fffffff
+} ncclRedOp_t;
+
+typedef enum { ncclScalarDevice = 0, ncclScalarHostImmediate = 1 } ncclScalarResidence_t;
+
+#define NCCL_CONFIG_UNDEF_INT INT_MIN
+#define NCCL_CONFIG_UNDEF_PTR NULL
+#define NCCL_UNDEF_FLOAT (-1.0f)
+#define NCCL_SPLIT_NOCOLOR (-1)
+#define NCCL_WIN_DEFAULT 0x00
+#define NCCL_WIN_COLL_SYMMETRIC 0x01
+#define NCCL_WIN_REQUIRED_ALIGNMENT 4096
+#define NCCL_CTA_POLICY_DEFAULT 0x00
+#define NCCL_CTA_POLICY_EFFICIENCY 0x01
+#define NCCL_CTA_POLICY_ZERO 0x02
+#define NCCL_SHRINK_DEFAULT 0x00
+#define NCCL_SHRINK_ABORT 0x01
+#define NCCL_REVOKE_DEFAULT 0x00
+
+/* Start from NCCL_CONFIG_INITIALIZER. Weft checks every field, and acts on `blocking`, `maxCTAs`
+ * and `commName`. */
+typedef struct ncclConfig_v22800 {
+    size_t size;
+    unsigned int magic;
+    unsigned int version;
+    int blocking;
+    int cgaClusterSize;
+    int minCTAs;
+    int maxCTAs;
+    const char *netName;
+    int splitShare;
+    int trafficClass;
+    const char *commName;
+    int collnetEnable;
+    int CTAPolicy;
+    int shrinkShare;
+    int nvlsCTAs;
+    int nChannelsPerNetPeer;
+    int nvlinkCentricSched;
+} ncclConfig_t;
+
+#define NCCL_CONFIG_INITIALIZER                                                                  \
+    {                                                                                            \
+        sizeof(ncclConfig_t), 0xcafebeef, NCCL_VERSION_CODE, INT_MIN, INT_MIN, INT_MIN, INT_MIN, \
+            NULL, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN   \
+    }
+
+typedef struct ncclSimInfo_v22200 {
+    size_t size;
+    unsigned int magic;
+    unsigned int version;
+    float estimatedTime; /* microseconds */
+} ncclSimInfo_t;
+
+#define NCCL_SIM_INFO_INITIALIZER                                              \
+    {                                                                          \
+        sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT \
+    }
+
+/* Each function has a twin with a leading "p", which a profiler's wrapper can call. */
+#define WEFT_NCCL(type, name, parameters) \
+    type name parameters;                 \
+    type p##name parameters
+
+/* clang-format off */
+
+WEFT_NCCL(ncclResult_t, ncclGetVersion, (int *version));
+WEFT_NCCL(const char *, ncclGetErrorString, (ncclResult_t result));
+/* The text of this process's latest error; `comm` may be NULL. It lasts until the thread asks again. */
+WEFT_NCCL(const char *, ncclGetLastError, (ncclComm_t comm));
+/* Reads the logging settings again. */
+WEFT_NCCL(void, ncclResetDebugInit, (void));
+
+/* Opens a rendezvous in this process, which must live until every rank has joined. */
+WEFT_NCCL(ncclResult_t, ncclGetUniqueId, (ncclUniqueId *id));
+/* Collective. Binds to the current CUDA device. One thread that creates several ranks must group the calls. */
+WEFT_NCCL(ncclResult_t, ncclCommInitRank, (ncclComm_t *comm, int nranks, ncclUniqueId id, int rank));
+WEFT_NCCL(ncclResult_t, ncclCommInitRankConfig, (ncclComm_t *comm, int nranks, ncclUniqueId id, int rank, ncclConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclCommInitRankScalable, (ncclComm_t *comm, int nranks, int rank, int id_count, ncclUniqueId *ids, ncclConfig_t *config));
+/* Creates `count` ranks in this process, on `devices` (NULL: the first `count`). A device may repeat. */
+WEFT_NCCL(ncclResult_t, ncclCommInitAll, (ncclComm_t *comms, int count, const int *devices));
+/* Collective. Ranks of one colour form a communicator, ordered by key and then by their old rank. */
+WEFT_NCCL(ncclResult_t, ncclCommSplit, (ncclComm_t comm, int color, int key, ncclComm_t *child, ncclConfig_t *config));
+/* Called by the ranks that stay, and needs nothing from the others. With NCCL_SHRINK_ABORT, or if `comm` has failed, it first revokes `comm`. */
+WEFT_NCCL(ncclResult_t, ncclCommShrink, (ncclComm_t comm, int *excluded, int excluded_count, ncclComm_t *child, ncclConfig_t *config, int flags));
+/* Ends the work in flight, whose outputs are then undefined. What is left can be split, shrunk, destroyed or aborted. */
+WEFT_NCCL(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));
+/* Finalize waits for this rank's issued work. Destroy does so too, then frees. Abort stops the work instead. */
+WEFT_NCCL(ncclResult_t, ncclCommFinalize, (ncclComm_t comm));
+WEFT_NCCL(ncclResult_t, ncclCommDestroy, (ncclComm_t comm));
+WEFT_NCCL(ncclResult_t, ncclCommAbort, (ncclComm_t comm));
+
+/* Cheap, callable from any thread, and makes no CUDA call. */
+WEFT_NCCL(ncclResult_t, ncclCommGetAsyncError, (ncclComm_t comm, ncclResult_t *state));
+WEFT_NCCL(ncclResult_t, ncclCommCount, (ncclComm_t comm, int *nranks));
+WEFT_NCCL(ncclResult_t, ncclCommCuDevice, (ncclComm_t comm, int *device));
+WEFT_NCCL(ncclResult_t, ncclCommUserRank, (ncclComm_t comm, int *rank));
+
+/* Memory that peers can map, and so the kind to register as a window. */
+WEFT_NCCL(ncclResult_t, ncclMemAlloc, (void **pointer, size_t bytes));
+WEFT_NCCL(ncclResult_t, ncclMemFree, (void *pointer));
+/* A local hint. */
+WEFT_NCCL(ncclResult_t, ncclCommRegister, (ncclComm_t comm, void *buffer, size_t bytes, void **handle));
+WEFT_NCCL(ncclResult_t, ncclCommDeregister, (ncclComm_t comm, void *handle));
+/* Collective. Large collectives between windows copy nothing through staging. Deregistering is local. */
+WEFT_NCCL(ncclResult_t, ncclCommWindowRegister, (ncclComm_t comm, void *buffer, size_t bytes, ncclWindow_t *window, int flags));
+WEFT_NCCL(ncclResult_t, ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t window));
+
+/* A sum in which each rank's input is first multiplied by that rank's own scalar. */
+WEFT_NCCL(ncclResult_t, ncclRedOpCreatePreMulSum, (ncclRedOp_t *op, void *scalar, ncclDataType_t type, ncclScalarResidence_t residence, ncclComm_t comm));
+WEFT_NCCL(ncclResult_t, ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t comm));
+
+/* `count` is in elements. Where a buffer holds one block for each rank, it is the size of a block. */
+WEFT_NCCL(ncclResult_t, ncclAllReduce, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclReduce, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclReduceScatter, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclBroadcast, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclBcast, (void *buffer, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclAllGather, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclAlltoAll, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclGather, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclScatter, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream));
+/* Messages between two ranks match in order, and must agree in size. */
+WEFT_NCCL(ncclResult_t, ncclSend, (const void *send, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclRecv, (void *recv, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream));
+
+/* Calls between these two start together at the outermost end. Groups belong to a thread, and nest. */
+WEFT_NCCL(ncclResult_t, ncclGroupStart, (void));
+WEFT_NCCL(ncclResult_t, ncclGroupEnd, (void));
+/* Ends a group without running it, and estimates how long it would have taken. */
+WEFT_NCCL(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t *info));
+
+/* clang-format on */
+
+#undef WEFT_NCCL
+
+#ifdef __cplusplus
+}
+#endif
+#endif

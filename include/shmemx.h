@@ -1,0 +1,2 @@
+/* shmemx.h: the standard's place for extensions. Weft has none. */
+#include "shmem.h"

@@ -1,0 +1,41 @@
+# One static library a layer, so that a test links only the layers that it needs.
+# Each layer sees those before it in this list.
+set(below Threads::Threads ${CMAKE_DL_LIBS})
+foreach(layer base plan driver node control memory net cpu gpu diag comm shmem)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.c ${layer}/*.S)
+  add_library(weft_${layer} STATIC ${sources})
+  target_include_directories(weft_${layer} PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(weft_${layer} PUBLIC ${below})
+  set_target_properties(weft_${layer} PROPERTIES C_VISIBILITY_PRESET hidden)
+  set(below weft_${layer})
+endforeach()
+
+# Ranks compare their releases, and layers cannot include the public header that has the number.
+set(public_header ${PROJECT_SOURCE_DIR}/include/weft.h)
+file(STRINGS ${public_header} release REGEX "^#define WEFT_VERSION ")
+string(REPLACE "#define WEFT_VERSION " "" release "${release}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_header})
+set_source_files_properties(control/root.c PROPERTIES COMPILE_DEFINITIONS WF_RELEASE=${release})
+
+if(WEFT_KERNEL_IMAGE)
+  add_dependencies(weft_gpu weft_kernels)
+  set_source_files_properties(gpu/image.S PROPERTIES OBJECT_DEPENDS ${WEFT_KERNEL_IMAGE}
+                              COMPILE_DEFINITIONS WF_KERNEL_IMAGE="${WEFT_KERNEL_IMAGE}")
+endif()
+
+# A library is one folder of api/, with the layers below it linked in and hidden.
+function(add_interface name folder version layer)
+  file(GLOB sources CONFIGURE_DEPENDS api/${folder}/*.c)
+  add_library(${name} SHARED ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${name} PRIVATE ${layer})
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/${folder}/exports.map)
+  # nodelete: the control thread and the driver's callbacks may outlive a dlclose.
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+  set_target_properties(${name} PROPERTIES SOVERSION ${version} LINK_DEPENDS ${exports}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
+  install(TARGETS ${name} LIBRARY DESTINATION lib/weft)
+endfunction()
+
+add_interface(nccl nccl 2 weft_comm)
+add_interface(shmem openshmem 1 weft_shmem)

@@ -1,0 +1,274 @@
+/* comm/connect.c: agreeing on the fabric, and mapping every rank's segment.
+ *
+ * Mapped peers are connected here and not at first use: it costs one mapping a peer, and then no
+ * call ever waits on the host for a peer, or allocates during a capture. */
+#include "comm/connect.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define OWN_GPU_BLOCKS 32
+
+/* What each rank brings to the agreement. */
+struct offer {
+    bool gpu, p2p_disabled;
+    int32_t first_remote; /* a rank on another host, or -1 */
+    int32_t max_blocks, known_sharers;
+    int64_t staging_bytes, eager_bytes, first_call;
+    uint64_t granule;
+    struct wf_gpu_facts facts;
+};
+
+static enum wf_cause prepare(struct wf_comm *comm, struct offer *offer, struct wf_error *err)
+{
+    const struct wf_device *device = &comm->device;
+    memset(offer, 0, sizeof *offer);
+    offer->gpu = device->gpu;
+    offer->p2p_disabled = comm->settings.p2p_disable;
+    offer->max_blocks = comm->config.max_blocks;
+    offer->known_sharers = wf_comm_known_sharers(device->context);
+    offer->staging_bytes = comm->settings.staging_bytes;
+    offer->eager_bytes = comm->settings.eager_bytes;
+    offer->first_call = comm->settings.first_call;
+    offer->facts = device->facts;
+    offer->first_remote = -1;
+    for (int rank = comm->ranks - 1; rank >= 0; rank--)
+        if (wf_session_is_remote(comm->session, rank))
+            offer->first_remote = rank;
+    if (!device->gpu) {
+        comm->monitor.status = calloc(1, wf_status_bytes((uint32_t)comm->ranks));
+        return comm->monitor.status ? WF_OK : wf_fail_memory(err, "a status page");
+    }
+    if (comm->ranks > WF_MAX_GPU_RANKS)
+        return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, NULL,
+                       "nranks is %d, and a communicator on GPUs has at most %d", comm->ranks,
+                       WF_MAX_GPU_RANKS);
+    WF_TRY(wf_gpu_engine_create(&comm->gpu, device, &comm->settings, err));
+    comm->monitor.status = comm->gpu.page->memory;
+    return device->facts.shareable ? wf_segment_granule(device, &offer->granule, err) : WF_OK;
+}
+
+static enum wf_cause check_offers(const struct wf_comm *comm, const struct offer *offers,
+                                  struct wf_error *err)
+{
+    int far = offers[0].first_remote;
+    if (offers[0].gpu && far > 0 && far < comm->ranks && offers[far].first_remote >= 0)
+        return wf_fail(
+            err, WF_USAGE, far, "run them on one host, with the same NCCL_HOSTID",
+            "%s and %s are on different hosts, which this release supports only on the CPU",
+            wf_member_name(wf_session_member(comm->session, 0), 0).text,
+            wf_member_name(wf_session_member(comm->session, far), far).text);
+    for (int rank = 1; rank < comm->ranks; rank++) {
+        if (offers[rank].gpu != offers[0].gpu)
+            return wf_fail(err, WF_USAGE, rank,
+                           "give every rank the same WEFT_DEVICE, and check CUDA_VISIBLE_DEVICES",
+                           "rank %d works on a GPU, but rank %d on the CPU",
+                           offers[0].gpu ? 0 : rank, offers[0].gpu ? rank : 0);
+        if (offers[rank].first_call != offers[0].first_call)
+            return wf_fail(err, WF_USAGE, rank, "give every rank the same value",
+                           "WEFT_FIRST_CALL is %" PRId64 " on rank 0, but %" PRId64 " on rank %d",
+                           offers[0].first_call, offers[rank].first_call, rank);
+    }
+    return WF_OK;
+}
+
+/* A part of a job's ranks may be alone on a GPU in this communicator, yet share it with the rest.
+ */
+static int count_sharers(const struct offer *offers, int ranks)
+{
+    int most = 1;
+    for (int rank = 0; rank < ranks && offers[rank].gpu; rank++) {
+        int same = 0;
+        for (int other = 0; other < ranks; other++)
+            same += !memcmp(&offers[rank].facts.uuid, &offers[other].facts.uuid,
+                            sizeof(struct wf_cu_uuid));
+        most = (int)wf_max((uint64_t)most,
+                           wf_max((uint64_t)same, (uint64_t)offers[rank].known_sharers));
+    }
+    return most;
+}
+
+/* The blocks of all ranks on a GPU must be resident together, with some room left for others. */
+static uint32_t blocks_for(const struct offer *offer, int sharers)
+{
+    uint64_t processors = (uint64_t)offer->facts.multiprocessors;
+    uint64_t blocks = (processors - processors / 32) / (uint64_t)sharers;
+    if (offer->max_blocks > 0)
+        blocks = wf_min(blocks, (uint64_t)offer->max_blocks);
+    else if (sharers == 1)
+        blocks = wf_min(processors / 2, OWN_GPU_BLOCKS);
+    return (uint32_t)wf_clamp(blocks, 1, WF_MAX_CHANNELS);
+}
+
+static int64_t smaller_setting(int64_t a, int64_t b)
+{
+    return a == WF_UNSET || (b != WF_UNSET && b < a) ? b : a;
+}
+
+static struct wf_fabric_request agree_on_request(const struct offer *offers, int ranks, int sharers)
+{
+    struct wf_fabric_request request = { .medium = offers[0].gpu ? WF_GPU_MEMORY : WF_HOST_MEMORY,
+                                         .ranks = (uint32_t)ranks,
+                                         .channels = WF_MAX_CHANNELS,
+                                         .cache_bytes = UINT64_MAX,
+                                         .staging_bytes = WF_UNSET,
+                                         .eager_limit = WF_UNSET };
+    for (const struct offer *offer = offers; offer < offers + ranks; offer++) {
+        if (offer->gpu && (offer->p2p_disabled || !offer->facts.shareable))
+            request.medium = WF_PINNED_MEMORY;
+        if (!offer->gpu && offer->first_remote >= 0)
+            request.medium = WF_NETWORK;
+        request.channels = (uint32_t)wf_min(request.channels, blocks_for(offer, sharers));
+        request.granule = wf_max(request.granule, offer->granule);
+        request.cache_bytes =
+            wf_min(request.cache_bytes, offer->facts.cache_bytes / (uint64_t)sharers);
+        request.staging_bytes = smaller_setting(request.staging_bytes, offer->staging_bytes);
+        request.eager_limit = smaller_setting(request.eager_limit, offer->eager_bytes);
+    }
+    return request;
+}
+
+static uint64_t family_of(const struct wf_comm *comm)
+{
+    uint64_t family;
+    memcpy(&family, wf_session_member(comm->session, 0)->address.inbox.bytes, sizeof family);
+    return family;
+}
+
+static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct wf_error *err)
+{
+    enum wf_medium medium = comm->fabric.medium;
+    const struct wf_device *gpu = medium == WF_GPU_MEMORY ? &comm->device : NULL;
+    uint64_t bytes = comm->fabric.layout.segment_bytes;
+    WF_TRY(wf_view_create(&comm->view, gpu, comm->ranks, bytes, err));
+    for (int rank = 0; rank < comm->ranks; rank++)
+        if (medium != WF_NETWORK || !wf_session_is_remote(comm->session, rank))
+            WF_TRY(wf_view_map(&comm->view, gpu, rank, fds[rank], bytes, err));
+    if (medium == WF_PINNED_MEMORY)
+        WF_TRY(wf_view_pin(&comm->view, err));
+    comm->mesh = (struct wf_mesh){ .base = medium == WF_PINNED_MEMORY ? comm->view.pinned_base
+                                                                      : comm->view.base,
+                                   .rank = comm->rank,
+                                   .layout = comm->fabric.layout };
+    if (wf_medium_is_for_cpus(medium))
+        return wf_cpu_engine_create(&comm->cpu, &comm->mesh, comm->monitor.status, &comm->settings,
+                                    err);
+    return wf_gpu_engine_attach(&comm->gpu, &comm->mesh, family_of(comm), err);
+}
+
+/* Collective. Sets *all_work unless some rank has a verdict that there may be a way around. */
+static enum wf_cause vote(struct wf_comm *comm, enum wf_cause verdict, bool *all_work,
+                          struct wf_error *err)
+{
+    bool works = verdict == WF_OK, votes[WF_MAX_RANKS];
+    if (verdict == WF_CUDA && comm->fabric.medium == WF_GPU_MEMORY) {
+        wf_log(WF_LOG_ALWAYS, comm->rank,
+               "using pinned host memory, which is slower, because %s; %s", err->what, err->advice);
+        verdict = WF_OK;
+    }
+    struct wf_share share = { "mapping the peers' memory", &works, votes, sizeof works, -1, NULL };
+    WF_TRY(wf_session_gather(comm->session, verdict, &share, err));
+    *all_work = !memchr(votes, false, (size_t)comm->ranks);
+    return WF_OK;
+}
+
+/* Collective. */
+static enum wf_cause connect_hosts(struct wf_comm *comm, struct wf_error *err)
+{
+    const struct wf_layout *layout = &comm->fabric.layout;
+    struct wf_net_request request = { .session = comm->session,
+                                      .ranks = comm->ranks,
+                                      .segment = wf_mesh_segment(&comm->mesh, comm->rank),
+                                      .first_offset = WF_FRONT_BYTES,
+                                      .segment_bytes = layout->segment_bytes,
+                                      .backlog_bytes = wf_layout_peer_bytes(layout) };
+    struct wf_net *net;
+    WF_TRY(wf_net_create(&request, &net, err));
+    wf_monitor_connect(&comm->monitor, net);
+    return wf_cpu_engine_connect(&comm->cpu, net, err);
+}
+
+/* Collective. Clears *works, on all ranks, if the medium turns out to be unfit. */
+static enum wf_cause try_medium(struct wf_comm *comm, struct wf_fabric_request request,
+                                bool reachable, bool *works, struct wf_error *err)
+{
+    const struct wf_device *gpu = request.medium == WF_GPU_MEMORY ? &comm->device : NULL;
+    int fd, fds[WF_MAX_RANKS];
+    bool reach[WF_MAX_RANKS];
+    if (!gpu)
+        WF_TRY(wf_segment_granule(NULL, &request.granule, err));
+    comm->fabric = wf_fabric_make(&request);
+    WF_TRY(wf_segment_create(gpu, comm->fabric.layout.segment_bytes, &fd, err));
+    struct wf_share share = { "sharing memory", &reachable, reach, sizeof reachable, fd, fds };
+    enum wf_cause cause = wf_session_gather(comm->session, WF_OK, &share, err);
+    close(fd);
+    if (cause != WF_OK)
+        return cause;
+    *works = !memchr(reach, false, (size_t)comm->ranks);
+    if (*works)
+        cause = map_segments(comm, fds, err);
+    wf_close_all(fds, comm->ranks);
+    if (request.medium == WF_NETWORK) {
+        WF_TRY(cause);
+        WF_TRY(connect_hosts(comm, err));
+    }
+    if (*works)
+        WF_TRY(vote(comm, cause, works, err));
+    if (*works && comm->device.gpu)
+        WF_TRY(vote(comm, wf_gpu_engine_verify(&comm->gpu, err), works, err));
+    return WF_OK;
+}
+
+static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers,
+                                struct wf_error *err)
+{
+    WF_TRY(check_offers(comm, offers, err));
+    int sharers = count_sharers(offers, comm->ranks);
+    atomic_store_explicit(&comm->gpu_sharers, sharers, memory_order_release);
+    struct wf_fabric_request request = agree_on_request(offers, comm->ranks, sharers);
+    bool reachable = true, works;
+    for (int rank = 0; rank < comm->ranks && request.medium == WF_GPU_MEMORY; rank++)
+        reachable = reachable && wf_device_may_reach(&comm->device, &offers[rank].facts.uuid);
+    WF_TRY(try_medium(comm, request, reachable, &works, err));
+    if (works)
+        return WF_OK;
+    wf_view_destroy(&comm->view);
+    request.medium = WF_PINNED_MEMORY;
+    return try_medium(comm, request, true, &works, err);
+}
+
+static enum wf_cause negotiate(struct wf_comm *comm, struct offer *offers, struct wf_error *err)
+{
+    struct offer mine;
+    WF_TRY(prepare(comm, &mine, err));
+    struct wf_share share = { "preparing the devices", &mine, offers, sizeof mine, -1, NULL };
+    WF_TRY(wf_session_gather(comm->session, WF_OK, &share, err));
+    return build_mesh(comm, offers, err);
+}
+
+enum wf_cause wf_comm_connect(struct wf_comm *comm, struct wf_error *err)
+{
+    struct wf_cu_scope scope;
+    struct offer *offers = calloc((size_t)comm->ranks, sizeof *offers);
+    if (!offers)
+        return wf_fail_memory(err, "the table of devices");
+    struct wf_witness *before = wf_witness_set(&comm->monitor.witness);
+    wf_monitor_set_step(&comm->monitor, "setting up its memory");
+    enum wf_cause cause = wf_cu_enter(&scope, comm->device.context, err);
+    if (cause == WF_OK)
+        cause = negotiate(comm, offers, err);
+    wf_cu_leave(&scope);
+    wf_witness_set(before);
+    free(offers);
+    WF_TRY(cause);
+    comm->monitor.sleeper = comm->device.gpu ? NULL : &comm->mesh;
+    WF_TRY(wf_monitor_start(&comm->monitor, err));
+    atomic_store_explicit(&comm->ready, true, memory_order_release);
+    wf_log(WF_LOG_INFO, comm->rank,
+           "Init COMPLETE: %d ranks via %s, %u channels, %" PRIu64 " KiB a rank", comm->ranks,
+           wf_medium_name(comm->fabric.medium),
+           comm->fabric.layout.rings[WF_COLLECTIVE_TRAFFIC].channels,
+           comm->fabric.layout.segment_bytes / WF_KIB);
+    return WF_OK;
+}

@@ -1,0 +1,22 @@
+/* comm/group.h: the calling thread's group. Every call that has work is inside one. */
+#pragma once
+#include "comm/batch.h"
+#include "comm/job.h"
+
+void wf_group_start(void);
+
+/* The open group will be dropped, and its end will give the first such error. */
+void wf_group_spoil(const struct wf_error *err);
+
+/* Takes over the caller's reference to `comm`, whatever the outcome. */
+enum wf_cause wf_group_add_call(struct wf_comm *comm, const struct wf_call *call,
+                                struct wf_error *err);
+
+/* Takes over the job, whatever the outcome. */
+enum wf_cause wf_group_add_job(struct wf_job *job, struct wf_error *err);
+
+/* The outermost end runs the group. It sets *in_progress if jobs go on in the background. */
+enum wf_cause wf_group_end(bool *in_progress, struct wf_error *err);
+
+/* The outermost end drops the group instead, and sets *cost_ns to what it would have taken. */
+enum wf_cause wf_group_simulate_end(double *cost_ns, struct wf_error *err);

@@ -1,0 +1,20 @@
+/* comm/init.h: creating a communicator from nothing. */
+#pragma once
+#include "comm/comm.h"
+#include "control/launcher.h"
+
+struct wf_init_request {
+    const struct wf_id *id;         /* or NULL, and then the ranks meet through `launch` */
+    const struct wf_launch *launch; /* with it, a thread that has no GPU context is given one */
+    int rank, ranks;
+    int ordinal; /* as for wf_device_select */
+    const struct wf_config *config;
+};
+
+/* Adds a job to the thread's open group. *handle is set at once; it is set to NULL again if a
+ * blocking init fails or its group is dropped. */
+enum wf_cause wf_comm_init(void **handle, const struct wf_init_request *request,
+                           struct wf_error *err);
+
+/* Reads the settings, and applies those that hold for the whole process. */
+enum wf_cause wf_load_settings(struct wf_settings *settings, struct wf_error *err);

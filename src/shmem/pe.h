@@ -1,0 +1,48 @@
+/* shmem/pe.h: this process as a PE of a job, and the words that all PEs share.
+ *
+ * Functions of shmem/ take the name of the program's `call`, a string that lasts for ever. Unless
+ * they say otherwise they are thread-safe, and end the job on bad input (shmem/ending.h). */
+#pragma once
+#include "comm/comm.h"
+
+/* Symmetric memory that is contiguous. A byte has the same offset on every PE. */
+struct wf_region {
+    char *local;
+    uint64_t bytes; /* the heap's grows, so it is read and written atomically */
+    struct wf_window_view view;
+};
+
+#define WF_HEAP_REGION 0
+#define WF_STATIC_REGION 1 /* the first of those that hold the executable's variables */
+#define WF_MAX_REGIONS 5
+
+struct wf_pe_board {
+    /* For waits on symmetric memory: a write between the two places rings the doorbell. */
+    _Alignas(WF_LINE_BYTES) uint32_t doorbell;
+    uint64_t watched_from, watched_to;
+
+    uint64_t finalizing;  /* 0, then the PE's place in the order of those that have come so far */
+    uint64_t finalized;   /* its leaving is no fault from now on */
+    uint64_t active_sets; /* the room of the latest one that it leads, or 0 */
+};
+
+/* At the start of the arena. */
+struct wf_board {
+    uint64_t exit; /* 0, then WF_EXIT_POSTED and the status with which all PEs are to exit */
+    uint64_t finalizers;
+    uint64_t arena_used_bytes;
+    struct wf_pe_board pes[];
+};
+#define WF_EXIT_POSTED ((uint64_t)1 << 32)
+
+/* Constant while the PE runs. */
+struct wf_pe {
+    int me, count; /* `count` is 0 unless it runs, so that the check of a PE's number covers that */
+    struct wf_region regions[WF_MAX_REGIONS];
+    struct wf_board *board;
+    struct wf_comm *comm; /* for set-up, and for news of the peers */
+    bool threads;         /* some PE may make calls from several threads */
+    const char *absence;  /* why `count` is 0 */
+};
+
+extern struct wf_pe wf_pe;

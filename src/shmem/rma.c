@@ -1,0 +1,139 @@
+/* shmem/rma.c: copying to and from mapped PEs. */
+#include "shmem/rma.h"
+
+#include <string.h>
+
+#include "shmem/atomics.h"
+#include "shmem/ending.h"
+#include "shmem/reach.h"
+
+/* memmove may store a small size twice, and so undo what the target has done in between. */
+WF_INLINE void copy(void *to, const void *from, uint64_t bytes)
+{
+#define COPY_WORD(size)            \
+    if (bytes == (size)) {         \
+        memmove(to, from, (size)); \
+        return;                    \
+    }
+    COPY_WORD(8)
+    COPY_WORD(4)
+    COPY_WORD(2)
+    COPY_WORD(1)
+    memmove(to, from, bytes);
+}
+
+/* False if there is nothing to copy, and then the addresses may be anything. */
+WF_INLINE bool has_data(const char *call, const void *context, const void *local, uint64_t bytes,
+                        int pe)
+{
+    if (__builtin_expect(bytes > 0 && local, 1))
+        return true;
+    wf_reach_pe(call, context, pe);
+    if (bytes > 0)
+        wf_end_job(call, NULL, "the local address is NULL");
+    return false;
+}
+
+void wf_put(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
+            int pe)
+{
+    if (!has_data(call, context, from, bytes, pe))
+        return;
+    struct wf_target target = wf_reach(call, context, to, bytes, pe, WF_WRITES);
+    copy(target.at, from, bytes);
+    wf_target_ring(target, bytes);
+}
+
+void wf_get(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
+            int pe)
+{
+    if (!has_data(call, context, to, bytes, pe))
+        return;
+    copy(to, wf_reach(call, context, from, bytes, pe, WF_READS).at, bytes);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE); /* Gets take effect in the program's order. */
+}
+
+uint64_t wf_strided_bytes(ptrdiff_t stride, size_t count, size_t element_bytes)
+{
+    uint64_t gaps = wf_array_bytes(count - 1, stride < 0 ? -(uint64_t)stride : (uint64_t)stride);
+    return count == 0 ? 0 : wf_array_bytes(gaps + (gaps < UINT64_MAX), element_bytes);
+}
+
+WF_INLINE void copy_elements(char *to, const char *from, struct wf_strides strides, size_t bytes)
+{
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)strides.count; i++)
+        memmove(to + i * strides.to * (ptrdiff_t)bytes, from + i * strides.from * (ptrdiff_t)bytes,
+                bytes);
+}
+
+void wf_copy_strided(void *to, const void *from, const struct wf_strides *strides)
+{
+#define COPY_ELEMENTS(size)                      \
+    case size:                                   \
+        copy_elements(to, from, *strides, size); \
+        break;
+    switch (strides->element_bytes) {
+        COPY_ELEMENTS(1)
+        COPY_ELEMENTS(2)
+        COPY_ELEMENTS(4)
+        COPY_ELEMENTS(8)
+    default:
+        copy_elements(to, from, *strides, strides->element_bytes);
+    }
+}
+
+/* Reaches all of a strided array. Its first element lies *lead bytes into the target. */
+static struct wf_target reach_strided(const char *call, const void *context, const void *first,
+                                      ptrdiff_t stride, const struct wf_strides *strides, int pe,
+                                      enum wf_access access, uint64_t *lead)
+{
+    uint64_t bytes = wf_strided_bytes(stride, strides->count, strides->element_bytes);
+    *lead = stride < 0 && bytes < UINT64_MAX ? bytes - strides->element_bytes : 0;
+    return wf_reach(call, context, (const void *)((uintptr_t)first - *lead), bytes, pe, access);
+}
+
+void wf_put_strided(const char *call, const void *context, void *to, const void *from,
+                    const struct wf_strides *strides, int pe)
+{
+    uint64_t lead;
+    if (!has_data(call, context, from, strides->count, pe))
+        return;
+    struct wf_target target =
+        reach_strided(call, context, to, strides->to, strides, pe, WF_WRITES, &lead);
+    wf_copy_strided(target.at + lead, from, strides);
+    wf_target_ring(target, wf_strided_bytes(strides->to, strides->count, strides->element_bytes));
+}
+
+void wf_get_strided(const char *call, const void *context, void *to, const void *from,
+                    const struct wf_strides *strides, int pe)
+{
+    uint64_t lead;
+    if (!has_data(call, context, to, strides->count, pe))
+        return;
+    struct wf_target target =
+        reach_strided(call, context, from, strides->from, strides, pe, WF_READS, &lead);
+    wf_copy_strided(to, target.at + lead, strides);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE); /* As in wf_get. */
+}
+
+void wf_put_signal(const char *call, const void *context, void *to, const void *from,
+                   uint64_t bytes, uint64_t *signal, uint64_t value, int op, int pe)
+{
+    if (op != WF_SIGNAL_SET && op != WF_SIGNAL_ADD)
+        wf_end_job(call, "use SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD", "sig_op is %d", op);
+    wf_put(call, context, to, from, bytes, pe);
+    if (op == WF_SIGNAL_SET)
+        wf_atomic_set(call, context, signal, sizeof *signal, value, pe);
+    else
+        wf_atomic_fetch_add(call, context, signal, sizeof *signal, value, pe);
+}
+
+void wf_order_writes(const char *call, const void *context, bool complete)
+{
+    if (context != WF_NO_CONTEXT)
+        wf_reach_pe(call, context, 0);
+    if (complete)
+        wf_fence();
+    else
+        __atomic_thread_fence(__ATOMIC_RELEASE); /* Pairs with the acquire of any wait. */
+}
