@@ -1,0 +1,174 @@
+#!/usr/bin/env python3
+"""Times float all-reduce in CUDA graphs on Weft and on NCCL, with all ranks sharing one GPU.
+
+Weft runs with its defaults. NCCL (2.30 or later) runs in three configurations, and the fastest
+counts at each point. A ratio is NCCL's time over Weft's. The status is 1 if a run fails, except
+that NCCL's defaults are allowed to.
+"""
+
+import argparse
+import os
+import sys
+import time
+from dataclasses import asdict
+from typing import Any
+
+import comparison
+from comparison import Run, divide, figure, least, print_row
+
+BUFFERS = ("plain", "window")
+RESIDENT_BLOCKS = 128  # The blocks of all ranks must fit on the GPU together.
+WEFT, DEFAULTS, FITTED, UNMIXED = "Weft", "NCCL defaults", "NCCL fitted", "NCCL fitted, no mixing"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("nccl", type=comparison.existing, help="NCCL's libnccl.so.2")
+    comparison.add_common_arguments(parser, "8,1K,64K,1M,16M,256M")
+    parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4, 8])
+    parser.add_argument("--communicators", type=int, default=32, help="for Weft's memory (32)")
+    parser.add_argument("--timeout", type=int, default=30, help="seconds for a step (30)")
+    parser.add_argument("--defaults-timeout", type=int, default=8, help="with NCCL's defaults (8)")
+    parser.add_argument("--no-defaults", action="store_true", help="leave NCCL's defaults out")
+    parser.add_argument("--under-mps", action="store_true", help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def settings_for(contestant: str, ranks: int) -> dict[str, str]:
+    if contestant == WEFT:
+        return {}
+    settings = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_IB_DISABLE": "1"}
+    if contestant != DEFAULTS:
+        blocks = str(min(RESIDENT_BLOCKS // ranks, 64))
+        settings |= dict.fromkeys(("NCCL_MIN_CTAS", "NCCL_MAX_CTAS", "NCCL_SYM_CTAS"), blocks)
+    if contestant == UNMIXED:
+        settings["NCCL_GRAPH_MIXING_SUPPORT"] = "0"
+    return settings
+
+
+class Comparison:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments = arguments
+        self.runs: list[Run] = []
+        self.started = time.monotonic()
+
+    def measure(self, contestant: str, ranks: int) -> Run:
+        arguments = self.arguments
+        timeout = arguments.defaults_timeout if contestant == DEFAULTS else arguments.timeout
+        command = [str(arguments.weft), "bench", "--json", f"--ranks={ranks}", "--buffers=all"]
+        command += [f"--sizes={','.join(map(str, arguments.sizes))}", f"--timeout={timeout}"]
+        if contestant == WEFT:
+            command.append(f"--communicators={arguments.communicators}")
+        else:
+            command.append(f"--library={arguments.nccl}")
+        settings = settings_for(contestant, ranks)
+        run = comparison.run_timer(contestant, ranks, command, settings, 10 * timeout)
+        self.runs.append(run)
+        self.print_run(run)
+        comparison.save(arguments.json, self.document())
+        return run
+
+    def print_run(self, run: Run) -> None:
+        outcome = f"FAILED: {run.problem}" if run.problem else "all correct"
+        print(
+            f"[{time.monotonic() - self.started:3.0f} s] {run.ranks} ranks, {run.contestant}: "
+            f"init {figure(run.fact('init_ms'))} ms, "
+            f"{figure(run.fact('gpu_memory_mib'))} MiB a rank, {outcome}"
+        )
+        for buffers in BUFFERS:
+            times = (run.time_us(buffers, size) for size in self.arguments.sizes)
+            print_row(f"        {buffers}, us", map(figure, times))
+
+    def sides(self, ranks: int, without: str = "") -> tuple[list[Run], list[Run]]:
+        runs = [run for run in self.runs if run.ranks == ranks and run.contestant != without]
+        return [r for r in runs if r.contestant == WEFT], [r for r in runs if r.contestant != WEFT]
+
+    def points(self, ranks: int, buffers: str, without: str = "") -> list[dict[str, Any]]:
+        points = []
+        for size in self.arguments.sizes:
+            weft, nccl = (
+                least(r.time_us(buffers, size) for r in side) for side in self.sides(ranks, without)
+            )
+            place = {"ranks": ranks, "buffers": buffers, "bytes": size}
+            points.append({**place, "weft_us": weft, "nccl_us": nccl, "ratio": divide(nccl, weft)})
+        return points
+
+    def costs(self, ranks: int) -> dict[str, float | None]:
+        weft, nccl = self.sides(ranks)
+        weft_ms, nccl_ms = (least(run.fact("init_ms") for run in side) for side in (weft, nccl))
+        return {
+            "Weft init, ms": weft_ms,
+            "NCCL init, ms": nccl_ms,
+            "init ratio": divide(nccl_ms, weft_ms),
+            "Weft, MiB a rank": least(run.fact("gpu_memory_mib") for run in weft),
+            "NCCL, MiB a rank": least(run.fact("gpu_memory_mib") for run in nccl),
+            f"Weft x {self.arguments.communicators}, MiB a rank": least(
+                run.fact("all_gpu_memory_mib") for run in weft
+            ),
+        }
+
+    def summary(self, buffers: str, without: str = "") -> dict[str, float | None]:
+        counts = self.arguments.ranks
+        return comparison.summarise(
+            [p["ratio"] for n in counts for p in self.points(n, buffers, without)]
+        )
+
+    def document(self) -> dict[str, Any]:
+        counts = self.arguments.ranks
+        return {
+            "summary": {buffers: self.summary(buffers) for buffers in BUFFERS},
+            "summary_with_mixing": {buffers: self.summary(buffers, UNMIXED) for buffers in BUFFERS},
+            "points": [p for n in counts for buffers in BUFFERS for p in self.points(n, buffers)],
+            "costs": {ranks: self.costs(ranks) for ranks in counts},
+            "runs": [asdict(run) for run in self.runs],
+        }
+
+    def print_tables(self, title: str) -> None:
+        counts = self.arguments.ranks
+        print(f"\n{title}, on {self.runs[0].report.get('gpu') or 'no GPU'}")
+        print_row("", map(comparison.size_name, self.arguments.sizes))
+        for ranks in counts:
+            for buffers in BUFFERS:
+                points = self.points(ranks, buffers)
+                print_row(
+                    f"{ranks} ranks, {buffers}: Weft, us", (figure(p["weft_us"]) for p in points)
+                )
+                print_row("    NCCL at its best, us", (figure(p["nccl_us"]) for p in points))
+                print_row("    ratio", (figure(p["ratio"]) for p in points))
+        print_row("", (f"{ranks} ranks" for ranks in counts))
+        for name in self.costs(counts[0]):
+            print_row(name, (figure(self.costs(ranks)[name]) for ranks in counts))
+        for buffers in BUFFERS:
+            comparison.print_summary(buffers, self.summary(buffers))
+        print("Against NCCL with graph mixing on, as Weft has it:")
+        for buffers in BUFFERS:
+            comparison.print_summary(buffers, self.summary(buffers, UNMIXED))
+        print(flush=True)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if not arguments.under_mps:
+        again = [sys.executable, __file__, "--under-mps", *sys.argv[1:]]
+        os.execve(
+            arguments.weft,
+            [str(arguments.weft), "run", "--mps", "--", *again],
+            comparison.environment({}),
+        )
+    contest = Comparison(arguments)
+    for ranks in arguments.ranks:
+        for contestant in (WEFT, FITTED, UNMIXED):
+            contest.measure(contestant, ranks)
+    failed = any(run.problem for run in contest.runs)
+    contest.print_tables("Without NCCL's defaults")
+    if not arguments.no_defaults:
+        # These come last and stop at the first failure: ending a hung client can break MPS.
+        for ranks in sorted(arguments.ranks):
+            if contest.measure(DEFAULTS, ranks).problem:
+                break
+        contest.print_tables("With NCCL's defaults, as far as they ran")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

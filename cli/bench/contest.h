@@ -1,0 +1,66 @@
+/* bench/contest.h: the state of one rank of a benchmark.
+ *
+ * The functions here are collective. After one fails the rank exits and tears nothing down, since a
+ * library that has failed may never return from that. */
+#pragma once
+#include "bench/engine.h"
+#include "bench/options.h"
+#include "bench/team.h"
+
+#define WF_MAX_CONTESTANTS 2
+
+/* A library that is being timed. */
+struct wf_contestant {
+    struct wf_library library;
+    ncclComm_t comm;
+    void *buffers[2]; /* to send from, and to receive into */
+    ncclWindow_t windows[2];
+    double init_s, first_use_s;            /* on the slowest rank */
+    double memory_bytes, all_memory_bytes; /* a rank's, for one communicator and for them all */
+};
+
+struct wf_contest {
+    const struct wf_bench_options *options;
+    struct wf_team team;
+    struct wf_engine engine;
+    struct wf_contestant contestants[WF_MAX_CONTESTANTS];
+    int contestant_count;
+    int sharers; /* ranks on this rank's GPU */
+};
+
+/* What one contestant did at one point. */
+struct wf_result {
+    double seconds; /* a call */
+    bool right;     /* on every rank */
+};
+
+/* Gives each contestant its communicator, and measures what that costs. */
+enum wf_cause wf_contest_connect(struct wf_contest *contest, struct wf_error *err);
+enum wf_cause wf_contest_disconnect(struct wf_contest *contest, struct wf_error *err);
+
+/* Gives each contestant buffers for the largest point. */
+enum wf_cause wf_contest_allocate(struct wf_contest *contest, bool window, struct wf_error *err);
+enum wf_cause wf_contest_release(struct wf_contest *contest, bool window, struct wf_error *err);
+
+/* Times and checks every contestant. */
+enum wf_cause wf_contest_measure(struct wf_contest *contest, const struct wf_point *point,
+                                 struct wf_result results[WF_MAX_CONTESTANTS],
+                                 struct wf_error *err);
+
+static inline struct wf_call wf_contest_call(const struct wf_contest *contest,
+                                             const struct wf_contestant *contestant,
+                                             const struct wf_point *point)
+{
+    return (struct wf_call){ .library = &contestant->library,
+                             .comm = contestant->comm,
+                             .stream = contest->engine.stream,
+                             .rank = contest->team.rank,
+                             .point = *point,
+                             .send = contestant->buffers[0],
+                             .recv = contestant->buffers[1] };
+}
+
+static inline bool wf_contest_uses_graphs(const struct wf_contest *contest)
+{
+    return contest->engine.device.gpu && !contest->options->eager;
+}

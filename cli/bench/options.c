@@ -1,0 +1,245 @@
+/* bench/options.c: parsing the command line of `weft bench`. */
+#include "bench/options.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "bench/collective.h"
+#include "command.h"
+#include "job.h"
+
+#define LARGEST_SIZE (1024 * WF_GIB)
+
+const char wf_bench_help[] =
+    "Usage: weft bench [OPTION...]\n"
+    "\n"
+    "Times collectives on this machine, on its GPUs if it has any, and checks their results.\n"
+    "A LIST has commas between its items, or is the word \"all\".\n"
+    "\n"
+    "  -n, --ranks N           start N ranks (2); without it, under `weft run -n`, be one rank\n"
+    "  -c, --collectives LIST  allreduce (the default), reduce, reducescatter, broadcast,\n"
+    "                          allgather, alltoall, gather, scatter, sendrecv\n"
+    "  -s, --sizes SIZES       bytes in a rank's larger buffer: sizes such as 8,1K,64M, and "
+    "ranges\n"
+    "                          FIRST:LAST[:FACTOR], where the factor is 2 by default (8:16M:8)\n"
+    "  -t, --types LIST        int8, uint8, int32, uint32, int64, uint64, float16, bfloat16,\n"
+    "                          float32 (the default), float64, fp8e4m3, fp8e5m2\n"
+    "  -o, --operators LIST    sum (the default), prod, max, min, avg\n"
+    "  -b, --buffers LIST      plain (the default), window\n"
+    "      --eager             on a GPU, time ordinary calls instead of CUDA graphs\n"
+    "      --against LIB       also time this libnccl.so.2, and print its time over Weft's\n"
+    "      --library LIB       time this libnccl.so.2 in place of Weft's\n"
+    "      --batches N         take the median of N batches (7)\n"
+    "      --batch-ms MS       how long a batch should last (5)\n"
+    "      --communicators N   also report the GPU memory of N live communicators\n"
+    "      --pin               keep each rank on one CPU\n"
+    "      --tcp               treat each rank as a host of its own, and so use loopback TCP\n"
+    "      --no-mps            start no CUDA MPS when ranks share a GPU\n"
+    "      --timeout S         fail if one step, such as a batch, takes S seconds (120)\n"
+    "      --json              print one JSON object instead of a table\n"
+    "  -h, --help              show this text\n"
+    "\n"
+    "Example:\n"
+    "  weft bench -n 4 -c allreduce,allgather -s 1K:64M:4 -t bfloat16 -b all\n";
+
+enum {
+    EAGER = 256,
+    AGAINST,
+    LIBRARY,
+    BATCHES,
+    BATCH_MS,
+    COMMUNICATORS,
+    PIN,
+    TCP,
+    NO_MPS,
+    TIMEOUT,
+    JSON
+};
+
+static const struct option options[] = {
+    { "ranks", required_argument, NULL, 'n' },
+    { "collectives", required_argument, NULL, 'c' },
+    { "sizes", required_argument, NULL, 's' },
+    { "types", required_argument, NULL, 't' },
+    { "operators", required_argument, NULL, 'o' },
+    { "buffers", required_argument, NULL, 'b' },
+    { "eager", no_argument, NULL, EAGER },
+    { "against", required_argument, NULL, AGAINST },
+    { "library", required_argument, NULL, LIBRARY },
+    { "batches", required_argument, NULL, BATCHES },
+    { "batch-ms", required_argument, NULL, BATCH_MS },
+    { "communicators", required_argument, NULL, COMMUNICATORS },
+    { "pin", no_argument, NULL, PIN },
+    { "tcp", no_argument, NULL, TCP },
+    { "no-mps", no_argument, NULL, NO_MPS },
+    { "timeout", required_argument, NULL, TIMEOUT },
+    { "json", no_argument, NULL, JSON },
+    { "help", no_argument, NULL, 'h' },
+    { 0 },
+};
+
+const char *wf_buffers_name(unsigned window)
+{
+    return window ? "window" : "plain";
+}
+
+struct family {
+    const char *option;
+    const char *(*name)(unsigned);
+    unsigned count;
+};
+
+static const struct family kinds = { "--collectives", wf_collective_name, WF_COLLECTIVE_COUNT };
+static const struct family types = { "--types", wf_type_name, WF_TYPE_COUNT };
+static const struct family operators = { "--operators", wf_operator_name, WF_AVG + 1 };
+static const struct family buffers = { "--buffers", wf_buffers_name, 2 };
+
+static unsigned find_members(const struct family *family, const char *word, size_t length)
+{
+    if (length == 3 && strncasecmp(word, "all", 3) == 0)
+        return (1u << family->count) - 1;
+    for (unsigned i = 0; i < family->count; i++)
+        if (strlen(family->name(i)) == length && strncasecmp(word, family->name(i), length) == 0)
+            return 1u << i;
+    return 0;
+}
+
+static enum wf_cause refuse_member(const struct family *family, const char *word, size_t length,
+                                   struct wf_error *err)
+{
+    char allowed[sizeof err->advice] = "use all, or some of:";
+    for (unsigned i = 0; i < family->count; i++) {
+        size_t used = strlen(allowed);
+        snprintf(allowed + used, sizeof allowed - used, " %s", family->name(i));
+    }
+    return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, allowed, "%s does not take \"%.*s\"",
+                   family->option, (int)wf_min(length, 80), word);
+}
+
+static enum wf_cause read_list(const struct family *family, const char *text, unsigned *chosen,
+                               struct wf_error *err)
+{
+    *chosen = 0;
+    do {
+        size_t length = strcspn(text, ",");
+        unsigned members = find_members(family, text, length);
+        if (!members)
+            return refuse_member(family, text, length, err);
+        *chosen |= members;
+        text += length;
+    } while (*text++);
+    return WF_OK;
+}
+
+/* Gives what follows the size, or NULL. */
+static const char *parse_size(const char *text, uint64_t *bytes)
+{
+    static const char units[] = "KMG";
+    if (!isdigit((unsigned char)*text))
+        return NULL;
+    char *end;
+    *bytes = strtoull(text, &end, 10);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    if (*bytes == 0 || *bytes > LARGEST_SIZE >> shift)
+        return NULL;
+    *bytes <<= shift;
+    end += unit != NULL;
+    return end + (strncasecmp(end, "iB", 2) == 0 ? 2 : toupper((unsigned char)*end) == 'B');
+}
+
+/* Appends one size or range. Gives what follows it, or NULL. */
+static const char *parse_range(struct wf_bench_options *out, const char *text)
+{
+    uint64_t first, last, factor = 2;
+    if (!(text = parse_size(text, &first)))
+        return NULL;
+    last = first;
+    if (*text == ':')
+        text = parse_size(text + 1, &last);
+    if (text && *text == ':')
+        text = parse_size(text + 1, &factor);
+    if (!text || last < first || factor < 2 || factor > WF_MIB)
+        return NULL;
+    for (uint64_t bytes = first; bytes <= last; bytes *= factor) {
+        if (out->size_count == WF_MAX_SIZES)
+            return NULL;
+        out->sizes[out->size_count++] = bytes;
+    }
+    return text;
+}
+
+static enum wf_cause read_sizes(struct wf_bench_options *out, const char *text,
+                                struct wf_error *err)
+{
+    out->size_count = 0;
+    const char *rest = parse_range(out, text);
+    while (rest && *rest == ',')
+        rest = parse_range(out, rest + 1);
+    if (rest && !*rest)
+        return WF_OK;
+    return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK,
+                   "use up to 256 sizes from 1 to 1024G, as in 8,1K,64M or FIRST:LAST[:FACTOR]",
+                   "--sizes does not take \"%.80s\"", text);
+}
+
+static enum wf_cause apply(struct wf_bench_options *out, int option, struct wf_error *err)
+{
+    switch (option) {
+    case 'n':
+        return wf_option_integer("--ranks", optarg, 1, WF_MAX_RANKS, &out->ranks, err);
+    case 'c':
+        return read_list(&kinds, optarg, &out->kinds, err);
+    case 's':
+        return read_sizes(out, optarg, err);
+    case 't':
+        return read_list(&types, optarg, &out->types, err);
+    case 'o':
+        return read_list(&operators, optarg, &out->ops, err);
+    case 'b':
+        return read_list(&buffers, optarg, &out->buffers, err);
+    case BATCHES:
+        return wf_option_integer("--batches", optarg, 1, WF_MAX_BATCHES, &out->batches, err);
+    case BATCH_MS:
+        return wf_option_integer("--batch-ms", optarg, 0, 60000, &out->batch_ms, err);
+    case COMMUNICATORS:
+        return wf_option_integer("--communicators", optarg, 1, WF_MAX_COMMUNICATORS,
+                                 &out->communicators, err);
+    case TIMEOUT:
+        return wf_option_integer("--timeout", optarg, 1, 86400, &out->timeout_s, err);
+    case AGAINST:
+        out->against = optarg;
+        return WF_OK;
+    case LIBRARY:
+        out->library = optarg;
+        return WF_OK;
+    default:
+        out->eager |= option == EAGER;
+        out->pin |= option == PIN;
+        out->tcp |= option == TCP;
+        out->no_mps |= option == NO_MPS;
+        out->json |= option == JSON;
+        out->help |= option == 'h';
+        return option == '?' ? WF_ARGUMENT : WF_OK;
+    }
+}
+
+enum wf_cause wf_bench_options_read(struct wf_bench_options *out, int argc, char **argv,
+                                    struct wf_error *err)
+{
+    *out = (struct wf_bench_options){ .kinds = 1u << WF_ALL_REDUCE,
+                                      .types = 1u << WF_F32,
+                                      .ops = 1u << WF_SUM,
+                                      .buffers = 1,
+                                      .batches = 7,
+                                      .batch_ms = 5,
+                                      .timeout_s = 120,
+                                      .communicators = 1 };
+    WF_TRY(read_sizes(out, "8:16M:8", err));
+    for (int option; (option = wf_option_next(argc, argv, "+:n:c:s:t:o:b:h", options, err)) != -1;)
+        WF_TRY(apply(out, option, err));
+    return wf_option_end(argc, argv, err);
+}

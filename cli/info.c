@@ -1,0 +1,249 @@
+/* info.c: `weft info`. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "command.h"
+#include "cpu/reduce.h"
+#include "gpu/image.h"
+#include "node/device.h"
+#include "plan/fabric.h"
+#include "preload.h"
+#include "weft.h"
+
+#define MAX_GPUS 64
+#define TRANSPORTS (WF_PINNED_MEMORY + 1)
+
+static const char help[] =
+    "Usage: weft info [OPTION...]\n"
+    "\n"
+    "Shows Weft's version, this machine's devices and transports, and every setting with its\n"
+    "value and source. Fails if a setting, the driver or the installation is broken.\n"
+    "\n"
+    "  -v, --verbose   also explain each setting\n"
+    "      --json      print one JSON object\n"
+    "  -h, --help      show this text\n";
+
+static const struct option options[] = {
+    { "verbose", no_argument, NULL, 'v' },
+    { "json", no_argument, NULL, 'j' },
+    { "help", no_argument, NULL, 'h' },
+    { 0 },
+};
+
+struct survey {
+    struct wf_settings settings; /* a bad one is unset */
+    char library[PATH_MAX];
+    int gpu_count;
+    struct wf_gpu_facts gpus[MAX_GPUS];
+    char problems[2][WF_ERROR_TEXT_BYTES]; /* of the library and of the driver */
+    int problem_count, bad_settings;
+};
+
+/* Gives "" for a good value. */
+static const char *read_setting(const struct wf_setting *setting, struct wf_settings *settings,
+                                char problem[WF_ERROR_TEXT_BYTES])
+{
+    struct wf_error err;
+    problem[0] = '\0';
+    if (wf_setting_read(setting, (char *)settings + setting->offset, &err) != WF_OK)
+        wf_error_text(&err, problem);
+    return problem;
+}
+
+static enum wf_cause find_gpus(struct survey *survey, struct wf_error *err)
+{
+    int gpus;
+    WF_TRY(wf_device_count(&survey->settings, &gpus, err));
+    for (; survey->gpu_count < gpus && survey->gpu_count < MAX_GPUS; survey->gpu_count++)
+        WF_TRY(wf_device_describe(survey->gpu_count, &survey->gpus[survey->gpu_count], err));
+    return WF_OK;
+}
+
+static void take_survey(struct survey *survey)
+{
+    for (size_t i = 0; i < wf_setting_count; i++) {
+        char problem[WF_ERROR_TEXT_BYTES];
+        if (*read_setting(&wf_setting_table[i], &survey->settings, problem))
+            survey->bad_settings++;
+    }
+    struct wf_error err;
+    if (wf_preload_find(survey->library, &err) != WF_OK)
+        wf_error_text(&err, survey->problems[survey->problem_count++]);
+    if (find_gpus(survey, &err) != WF_OK)
+        wf_error_text(&err, survey->problems[survey->problem_count++]);
+}
+
+static const char *simd_name(const struct survey *survey)
+{
+    int64_t limit = survey->settings.simd;
+    enum wf_simd_choice simd =
+        wf_reduce_simd(limit == WF_UNSET ? WF_SIMD_AUTO : (enum wf_simd_choice)limit);
+    return simd == WF_SIMD_AVX512 ? "avx512" : simd == WF_SIMD_AVX2 ? "avx2" : "none";
+}
+
+/* Why communicators made here cannot use `medium`, or NULL if they can. */
+static const char *obstacle(const struct survey *survey, enum wf_medium medium)
+{
+    if (medium == WF_HOST_MEMORY)
+        return survey->gpu_count ? "needs WEFT_DEVICE=cpu, since there is a GPU" : NULL;
+    if (survey->gpu_count == 0)
+        return survey->settings.device == WF_DEVICE_CPU ? "WEFT_DEVICE=cpu" : "no GPU";
+    if (wf_gpu_image_bytes() == 0)
+        return "this build has no kernels";
+    if (medium == WF_PINNED_MEMORY)
+        return NULL;
+    for (int i = 0; i < survey->gpu_count; i++)
+        if (!survey->gpus[i].shareable)
+            return "a GPU cannot share its memory";
+    return survey->settings.p2p_disable == 1 ? "WEFT_P2P_DISABLE=1" : NULL;
+}
+
+static const char *source_name(const struct wf_setting_source *source)
+{
+    return source->variable[0] ? source->variable : "default";
+}
+
+static void print_settings(bool verbose)
+{
+    printf("\n%-22s %-12s %s\n", "Setting", "Value", "Source");
+    for (size_t i = 0; i < wf_setting_count; i++) {
+        const struct wf_setting *setting = &wf_setting_table[i];
+        struct wf_setting_source source = wf_setting_find(setting);
+        char problem[WF_ERROR_TEXT_BYTES];
+        struct wf_settings scratch;
+        printf("%-22s %-12s %s\n", setting->name, source.text ? source.text : "unset",
+               source_name(&source));
+        if (*read_setting(setting, &scratch, problem))
+            printf("    Error: %s\n", problem);
+        if (verbose)
+            printf("    %s\n", setting->help);
+        if (verbose && setting->aliases[0])
+            printf("    Also read from: %s\n", setting->aliases);
+    }
+}
+
+static void print_text(const struct survey *survey, bool verbose)
+{
+    printf("Weft       %s, with the interface of NCCL %d.%d.%d\n", WEFT_VERSION, NCCL_MAJOR,
+           NCCL_MINOR, NCCL_PATCH);
+    printf("Library    %s\n", survey->library);
+    printf("Kernels    %s\n", wf_gpu_image_bytes() ? "built in" : "none (built without nvcc)");
+    printf("SIMD       %s\n", simd_name(survey));
+    if (wf_cu.version)
+        printf("Driver     CUDA %d.%d\n", wf_cu.version / 1000, wf_cu.version % 1000 / 10);
+    printf("Device     %s\n", survey->gpu_count ? "gpu" : "cpu");
+    for (int i = 0; i < survey->gpu_count; i++) {
+        const struct wf_gpu_facts *gpu = &survey->gpus[i];
+        printf("GPU %-6d %s, sm_%d, %d multiprocessors, %.1f GiB\n", i, gpu->name,
+               gpu->architecture, gpu->multiprocessors, (double)gpu->memory_bytes / WF_GIB);
+    }
+    for (enum wf_medium medium = 0; medium < TRANSPORTS; medium++) {
+        const char *reason = obstacle(survey, medium);
+        printf("Transport  %s: %s%s\n", wf_medium_name(medium), reason ? "no, " : "yes",
+               reason ? reason : "");
+    }
+    for (int i = 0; i < survey->problem_count; i++)
+        printf("Error      %s\n", survey->problems[i]);
+    print_settings(verbose);
+}
+
+static void write_gpus(struct wf_json *json, const struct survey *survey)
+{
+    wf_json_array(json, "gpus");
+    for (int i = 0; i < survey->gpu_count; i++) {
+        const struct wf_gpu_facts *gpu = &survey->gpus[i];
+        wf_json_object(json, NULL);
+        wf_json_string(json, "name", gpu->name);
+        wf_json_integer(json, "architecture", gpu->architecture);
+        wf_json_integer(json, "multiprocessors", gpu->multiprocessors);
+        wf_json_integer(json, "memory_bytes", (int64_t)gpu->memory_bytes);
+        wf_json_bool(json, "shareable", gpu->shareable);
+        wf_json_end(json);
+    }
+    wf_json_end(json);
+}
+
+static void write_transports(struct wf_json *json, const struct survey *survey)
+{
+    wf_json_array(json, "transports");
+    for (enum wf_medium medium = 0; medium < TRANSPORTS; medium++) {
+        wf_json_object(json, NULL);
+        wf_json_string(json, "name", wf_medium_name(medium));
+        wf_json_bool(json, "usable", !obstacle(survey, medium));
+        wf_json_string(json, "reason", obstacle(survey, medium));
+        wf_json_end(json);
+    }
+    wf_json_end(json);
+}
+
+static void write_settings(struct wf_json *json)
+{
+    wf_json_object(json, "settings");
+    for (size_t i = 0; i < wf_setting_count; i++) {
+        const struct wf_setting *setting = &wf_setting_table[i];
+        struct wf_setting_source source = wf_setting_find(setting);
+        char problem[WF_ERROR_TEXT_BYTES], allowed[WF_ALLOWED_BYTES];
+        struct wf_settings scratch;
+        wf_json_object(json, setting->name);
+        wf_json_string(json, "value", source.text);
+        wf_json_string(json, "source", source_name(&source));
+        wf_json_string(json, "default", setting->fallback);
+        wf_json_string(json, "aliases", setting->aliases);
+        wf_setting_allowed(setting, allowed);
+        wf_json_string(json, "allowed", allowed);
+        wf_json_string(json, "error", *read_setting(setting, &scratch, problem) ? problem : NULL);
+        wf_json_string(json, "help", setting->help);
+        wf_json_end(json);
+    }
+    wf_json_end(json);
+}
+
+static void print_json(const struct survey *survey)
+{
+    struct wf_json json = { .file = stdout };
+    wf_json_object(&json, NULL);
+    wf_json_string(&json, "version", WEFT_VERSION);
+    wf_json_integer(&json, "nccl_version", NCCL_VERSION_CODE);
+    wf_json_string(&json, "library", survey->library);
+    wf_json_bool(&json, "kernels", wf_gpu_image_bytes() > 0);
+    wf_json_string(&json, "simd", simd_name(survey));
+    if (wf_cu.version)
+        wf_json_integer(&json, "driver_version", wf_cu.version);
+    else
+        wf_json_null(&json, "driver_version");
+    wf_json_string(&json, "device", survey->gpu_count ? "gpu" : "cpu");
+    write_gpus(&json, survey);
+    write_transports(&json, survey);
+    write_settings(&json);
+    wf_json_array(&json, "errors");
+    for (int i = 0; i < survey->problem_count; i++)
+        wf_json_string(&json, NULL, survey->problems[i]);
+    wf_json_end(&json);
+    wf_json_end(&json);
+}
+
+int wf_info_main(int argc, char **argv)
+{
+    bool json = false, verbose = false;
+    struct wf_error err;
+    for (int option; (option = wf_option_next(argc, argv, "+:vh", options, &err)) != -1;) {
+        if (option == '?')
+            return wf_command_misused("info", &err);
+        if (option == 'h') {
+            fputs(help, stdout);
+            return wf_command_finish(0);
+        }
+        json |= option == 'j';
+        verbose |= option == 'v';
+    }
+    if (wf_option_end(argc, argv, &err) != WF_OK)
+        return wf_command_misused("info", &err);
+    struct survey survey = { 0 };
+    take_survey(&survey);
+    if (json)
+        print_json(&survey);
+    else
+        print_text(&survey, verbose);
+    return wf_command_finish(survey.problem_count || survey.bad_settings ? WF_EXIT_FAILED : 0);
+}
