@@ -1,0 +1,74 @@
+# A thin front for CMake and pytest. Whichever of them is missing is put into $(BUILD)/tools.
+#
+#   make                      builds everything
+#   make demo                 builds, then runs a short verified benchmark, on the GPU if there is one
+#   make test                 runs the tests that need no GPU
+#   make gpu-test             runs the tests that need one, and fails without it
+#   make chaos                kills, stops, aborts and revokes ranks for ROUNDS=1000 rounds from SEED=1
+#   make install PREFIX=DIR
+#   make release NVCC=PATH    builds $(BUILD)/release/weft with the nvcc of CUDA 12.9
+#   make clean
+#
+# WEFT_CUDA_ARCHS="80 90" names the GPUs to build for, and the build folder remembers it. Without
+# it, demo and the tests build for this machine's GPUs, and the other targets for all.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+PYTHON ?= python3
+NVCC ?= nvcc
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+ROUNDS ?= 1000
+SEED ?= 1
+
+tool = $(PYTHON) tools/with_tool.py "$(BUILD)/tools"
+cmake = MAKEFLAGS=--no-print-directory $(tool) cmake
+pytest = WEFT_BUILD="$(BUILD)" $(tool) pytest
+archs = $(if $(WEFT_CUDA_ARCHS),"-DWEFT_CUDA_ARCHS=$(WEFT_CUDA_ARCHS)")
+
+# $(call build,FOLDER,OPTIONS)
+define build
+@$(cmake) -S . -B "$(1)" $(2) $(CMAKE_FLAGS)
+@$(cmake) --build "$(1)" --parallel $(JOBS)
+endef
+
+.PHONY: all local demo test gpu gpu-test chaos install release clean
+.NOTPARALLEL:
+
+all:
+	$(call build,$(BUILD),-DWEFT_LOCAL_GPUS=OFF $(archs))
+
+local:
+	$(call build,$(BUILD),-DWEFT_LOCAL_GPUS=ON $(archs))
+
+demo: local
+	"$(BUILD)/bin/weft" bench --collectives allreduce,allgather,alltoall --sizes 1K:16M:128
+
+test: local
+	$(pytest) -m "not gpu" $(PYTEST_FLAGS)
+
+gpu:
+	@PYTHONPATH=tests $(PYTHON) -c 'import harness, sys; \
+	sys.exit(0 if harness.has_gpu() else "make gpu-test needs an NVIDIA GPU, and found none")'
+
+gpu-test: gpu local
+	$(pytest) -m gpu $(PYTEST_FLAGS)
+
+chaos: local
+	"$(BUILD)/tests/chaos_run" rounds=$(ROUNDS) seed=$(SEED)
+
+install: all
+	$(cmake) --install "$(BUILD)" --prefix "$(PREFIX)"
+
+# CUDA 12.9 builds for sm_70 as well as sm_120, and its code loads on every CUDA 12 driver.
+release:
+	@"$(NVCC)" --version | grep -q 'release 12\.9,' || \
+	{ echo "make release needs NVCC=PATH to be the nvcc of CUDA 12.9; $(NVCC) is not" >&2; exit 1; }
+	$(call build,$(BUILD)/release,-DWEFT_NVCC="$$(command -v "$(NVCC)")" -DWEFT_TESTS=OFF \
+	"-DWEFT_CUDA_ARCHS=70 80 90 100 120")
+	$(cmake) --install "$(BUILD)/release" --prefix "$(BUILD)/release/weft"
+
+clean:
+	@test ! -e "$(BUILD)/CMakeLists.txt" || { echo "BUILD=$(BUILD) holds sources" >&2; exit 1; }
+	rm -rf "$(BUILD)"

@@ -1,0 +1,8 @@
+# One program holds every scenario. It sees the library through the public headers alone.
+if(NOT TARGET nccl)
+  return()
+endif()
+file(GLOB sources CONFIGURE_DEPENDS rig/*.c programs/*.c scenarios/*.c)
+add_executable(scenarios ${sources})
+target_include_directories(scenarios PRIVATE .)
+target_link_libraries(scenarios PRIVATE nccl Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -1,0 +1,323 @@
+/* rig/crew.c: starting the ranks, taking them through the jobs, and keeping the deadline. */
+#include "rig/crew.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "rig/comm.h"
+#include "rig/device.h"
+
+#define START_S 25 /* for opening the driver */
+#define GRACE_S 3  /* for stopping kernels after a failure */
+
+struct meeting {
+    int arrived, round;
+};
+
+/* Shared by all ranks. The atomics are relaxed: they publish nothing but themselves. */
+static struct board {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct meeting whole_crew, this_job;
+    unsigned departed; /* a bit for each rank */
+    atomic_bool failed;
+    atomic_int job_index;
+    atomic_llong deadline_ms;
+    int values[MAX_RANKS];
+    char shared[KIB], skipped[200], notes[MAX_RANKS][200];
+} * board;
+
+static struct {
+    const struct job *jobs;
+    int job_count, size;
+    bool as_threads;
+} crew;
+
+static _Thread_local int my_rank;
+
+double now_s(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void pause_ms(int ms)
+{
+    nanosleep(&(struct timespec){ ms / 1000, ms % 1000 * 1000000L }, NULL);
+}
+
+const struct job *job_current(void)
+{
+    return &crew.jobs[atomic_load_explicit(&board->job_index, memory_order_relaxed)];
+}
+
+bool crew_is_threads(void)
+{
+    return crew.as_threads;
+}
+
+static int players(const struct job *job)
+{
+    return job->one_thread ? 1 : (int)job->ranks;
+}
+
+static void meet(struct meeting *meeting, int size)
+{
+    pthread_mutex_lock(&board->lock);
+    int round = meeting->round;
+    meeting->arrived++;
+    while (meeting->round == round && meeting->arrived + __builtin_popcount(board->departed) < size)
+        pthread_cond_wait(&board->changed, &board->lock);
+    if (meeting->round == round) {
+        *meeting = (struct meeting){ .round = round + 1 };
+        pthread_cond_broadcast(&board->changed);
+    }
+    pthread_mutex_unlock(&board->lock);
+}
+
+void crew_meet(void)
+{
+    meet(&board->this_job, players(job_current()));
+}
+
+void crew_share(void *value, size_t bytes, int root)
+{
+    if (my_rank == root)
+        memcpy(board->shared, value, bytes);
+    crew_meet();
+    memcpy(value, board->shared, bytes);
+    crew_meet();
+}
+
+int crew_sum(int value)
+{
+    board->values[my_rank] = value;
+    crew_meet();
+    int sum = 0;
+    for (int rank = 0; rank < players(job_current()); rank++)
+        sum += board->values[rank];
+    crew_meet();
+    return sum;
+}
+
+void crew_leave(void)
+{
+    pthread_mutex_lock(&board->lock);
+    board->departed |= 1U << my_rank;
+    pthread_cond_broadcast(&board->changed);
+    pthread_mutex_unlock(&board->lock);
+    _exit(0);
+}
+
+void crew_skip(const char *why)
+{
+    if (my_rank == 0)
+        snprintf(board->skipped, sizeof board->skipped, "%s", why);
+}
+
+void crew_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(board->notes[my_rank], sizeof board->notes[my_rank], format, arguments);
+    va_end(arguments);
+}
+
+/* Returns whether this is the first failure. */
+static bool raise_failure(void)
+{
+    return !atomic_exchange_explicit(&board->failed, true, memory_order_relaxed);
+}
+
+void fail(const char *format, ...)
+{
+    char text[2 * KIB];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "FAIL %s: rank %d: %s [%s]\n", job_current()->text, my_rank, text,
+            board->notes[my_rank]);
+    raise_failure();
+    pause_ms(1000 * GRACE_S); /* The watchdog ends the process; a forked child has none. */
+    _exit(1);
+}
+
+static void set_deadline(uint64_t seconds)
+{
+    long long ms = (long long)(1000 * (now_s() + (double)seconds));
+    atomic_store_explicit(&board->deadline_ms, ms, memory_order_relaxed);
+}
+
+static void report_deadline(void)
+{
+    const struct job *job = job_current();
+    fprintf(stderr, "FAIL %s: missed its deadline; last error \"%s\"\n", job->text,
+            ncclGetLastError(NULL));
+    for (int rank = 0; rank < players(job); rank++)
+        fprintf(stderr, "  rank %d: %s\n", rank, board->notes[rank]);
+}
+
+static void *watch(void *started)
+{
+    pthread_barrier_wait(started);
+    while (!atomic_load_explicit(&board->failed, memory_order_relaxed)) {
+        pause_ms(50);
+        long long deadline_ms = atomic_load_explicit(&board->deadline_ms, memory_order_relaxed);
+        if (1000 * now_s() > (double)deadline_ms && raise_failure())
+            report_deadline();
+    }
+    /* A process that ends with a kernel still spinning can take a shared MPS server with it. */
+    alarm(GRACE_S);
+    if (device_is_gpu()) {
+        comm_abort_all();
+        pause_ms(300);
+    }
+    _exit(1);
+}
+
+static void apply_settings(const struct job *job, bool on)
+{
+    if (crew.as_threads && my_rank != 0)
+        return;
+    for (int i = 0; i < job->setting_count; i++) {
+        if (on)
+            setenv(job->settings[i].name, job->settings[i].value, 1);
+        else
+            unsetenv(job->settings[i].name);
+    }
+}
+
+static void choose_host(const struct job *job)
+{
+    char digits[24];
+    int count = snprintf(digits, sizeof digits, "%llu", (unsigned long long)job->hosts);
+    if (job->hosts && !crew.as_threads)
+        setenv("NCCL_HOSTID", (char[]){ digits[my_rank % count], '\0' }, 1);
+}
+
+static void report_success(const struct job *job, double seconds)
+{
+    if (*board->skipped)
+        printf("skip %s: %s\n", job->text, board->skipped);
+    else
+        printf("ok %s: %.2f s\n", job->text, seconds);
+    fflush(stdout);
+    *board->skipped = '\0';
+}
+
+static void play_job(int index)
+{
+    const struct job *job = &crew.jobs[index];
+    if (my_rank == 0) {
+        atomic_store_explicit(&board->job_index, index, memory_order_relaxed);
+        set_deadline(job->deadline_s);
+    }
+    apply_settings(job, true);
+    choose_host(job);
+    crew_note("started");
+    meet(&board->whole_crew, crew.size);
+    double start_s = now_s();
+    if (my_rank < players(job))
+        job->scenario->body(my_rank, (int)job->ranks);
+    crew_note("finished");
+    meet(&board->whole_crew, crew.size);
+    apply_settings(job, false);
+    bool reports = my_rank == __builtin_ctz(~board->departed);
+    if (reports && !atomic_load_explicit(&board->failed, memory_order_relaxed))
+        report_success(job, now_s() - start_s);
+}
+
+static void *play(void *rank)
+{
+    my_rank = *(int *)rank;
+    crew_note("opening the device");
+    if (!(crew.jobs->scenario->traits & UNATTACHED))
+        device_attach();
+    meet(&board->whole_crew, crew.size);
+    for (int index = 0; index < crew.job_count; index++)
+        play_job(index);
+    return NULL;
+}
+
+/* Plays ranks `first` to `first + count - 1` in this process. */
+static int host_ranks(int first, int count)
+{
+    pthread_t watchdog, threads[MAX_RANKS];
+    int ranks[MAX_RANKS];
+    static pthread_barrier_t started;
+    pthread_barrier_init(&started, NULL, 2);
+    if (pthread_create(&watchdog, NULL, watch, &started) != 0)
+        fail("cannot start the watchdog");
+    /* Scenarios fork, and under ASan a thread that is still starting holds the allocator's lock. */
+    pthread_barrier_wait(&started);
+    pthread_detach(watchdog);
+    for (int i = 1; i < count; i++) {
+        ranks[i] = first + i;
+        if (pthread_create(&threads[i], NULL, play, &ranks[i]) != 0)
+            fail("cannot start a rank's thread");
+    }
+    play(&first);
+    for (int i = 1; i < count; i++)
+        pthread_join(threads[i], NULL);
+    return atomic_load_explicit(&board->failed, memory_order_relaxed);
+}
+
+static int fork_ranks(void)
+{
+    for (int rank = 0; rank < crew.size; rank++) {
+        pid_t child = fork();
+        if (child < 0)
+            fail("cannot start a rank's process");
+        if (child == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            exit(host_ranks(rank, 1));
+        }
+    }
+    for (int status; wait(&status) > 0;)
+        if (status != 0 && raise_failure())
+            fprintf(stderr, "FAIL %s: a rank ended with wait status %#x\n", job_current()->text,
+                    (unsigned)status);
+    return atomic_load_explicit(&board->failed, memory_order_relaxed);
+}
+
+static void create_board(void)
+{
+    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (board == MAP_FAILED) {
+        perror("mmap");
+        exit(1);
+    }
+    pthread_mutexattr_t lock;
+    pthread_mutexattr_init(&lock);
+    pthread_mutexattr_setpshared(&lock, PTHREAD_PROCESS_SHARED);
+    pthread_mutex_init(&board->lock, &lock);
+    pthread_condattr_t condition;
+    pthread_condattr_init(&condition);
+    pthread_condattr_setpshared(&condition, PTHREAD_PROCESS_SHARED);
+    pthread_cond_init(&board->changed, &condition);
+}
+
+int crew_run(const struct job *jobs, int job_count, bool as_threads)
+{
+    crew.jobs = jobs;
+    crew.job_count = job_count;
+    crew.as_threads = as_threads;
+    for (int i = 0; i < job_count; i++)
+        if (players(&jobs[i]) > crew.size)
+            crew.size = players(&jobs[i]);
+    create_board();
+    set_deadline(START_S);
+    return as_threads ? host_ranks(0, crew.size) : fork_ranks();
+}

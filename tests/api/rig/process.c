@@ -1,0 +1,80 @@
+/* rig/process.c: reading /proc. */
+#include "rig/process.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "rig/check.h"
+
+size_t process_number(const char *path, const char *label)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return 0;
+    size_t number = 0;
+    for (char line[256]; !number && fgets(line, sizeof line, file);)
+        if (strncmp(line, label, strlen(label)) == 0)
+            number = strtoull(line + strlen(label), NULL, 10);
+    fclose(file);
+    return number;
+}
+
+static int count_entries(const char *path)
+{
+    DIR *folder = opendir(path);
+    CHECK(folder);
+    int count = 0;
+    for (struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+int process_descriptors(void)
+{
+    return count_entries("/proc/self/fd") - 1; /* One is the listing's own. */
+}
+
+int process_threads(void)
+{
+    return count_entries("/proc/self/task");
+}
+
+int process_threads_named(const char *prefix)
+{
+    DIR *folder = opendir("/proc/self/task");
+    CHECK(folder);
+    int count = 0;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        char path[300], name[32];
+        snprintf(path, sizeof path, "/proc/self/task/%s/comm", entry->d_name);
+        FILE *file = fopen(path, "r");
+        if (!file)
+            continue;
+        count += fgets(name, sizeof name, file) && strncmp(name, prefix, strlen(prefix)) == 0;
+        fclose(file);
+    }
+    closedir(folder);
+    return count;
+}
+
+int process_mappings(const char *fragment)
+{
+    FILE *file = fopen("/proc/self/maps", "r");
+    CHECK(file);
+    int count = 0;
+    for (char line[KIB]; fgets(line, sizeof line, file);)
+        count += strstr(line, fragment) != NULL;
+    fclose(file);
+    return count;
+}
+
+double process_cpu_s(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}

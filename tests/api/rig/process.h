@@ -1,0 +1,16 @@
+/* rig/process.h: what this process holds, as the kernel reports it. */
+#pragma once
+#include <stddef.h>
+
+/* The number after `label` on the first line that starts with it; 0 if there is none. */
+size_t process_number(const char *path, const char *label);
+
+int process_descriptors(void);
+int process_threads(void);
+int process_threads_named(const char *prefix);
+
+/* Mappings whose line in /proc/self/maps holds `fragment`. */
+int process_mappings(const char *fragment);
+
+/* Summed over all threads. */
+double process_cpu_s(void);

@@ -1,0 +1,90 @@
+"""What the Makefile promises: the installed layout, and refusals that say why."""
+
+import shutil
+import sys
+
+import pytest
+from harness import BUILD, ROOT, has_gpu, run, sanitizer_flags
+
+PROGRAM = """
+#include <stdio.h>
+#include <weft.h>
+int main(void) { return printf("%s %s", WEFT_VERSION, weft_version()) < 0; }
+"""
+
+
+def make(*arguments, check=True, **settings):
+    """Takes the build as it stands: the other tests are running on it."""
+    frozen = ["--old-file=all", "--old-file=local", f"BUILD={BUILD}", f"PYTHON={sys.executable}"]
+    return run("make", "-C", ROOT, *frozen, *arguments, check=check, MAKEFLAGS=None, **settings)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Installed in one place and then moved, as a package would be."""
+    folder = tmp_path_factory.mktemp("install")
+    make("install", f"PREFIX={folder / 'first place'}", DESTDIR=None)
+    return (folder / "first place").rename(folder / "moved")
+
+
+def test_install_uses_only_folders_of_its_own(prefix):
+    installed = {str(file.relative_to(prefix)) for file in prefix.rglob("*") if file.is_file()}
+    headers = (ROOT / "include").rglob("*.h")
+    assert installed == {
+        "bin/weft",
+        "lib/weft/libnccl.so",
+        "lib/weft/libnccl.so.2",
+        "lib/weft/libshmem.so",
+        "lib/weft/libshmem.so.1",
+        "libexec/weft/ncclras",
+        "libexec/weft/oshcc",
+        "libexec/weft/oshc++",
+        "libexec/weft/oshrun",
+        *(f"include/weft/{header.relative_to(ROOT / 'include')}" for header in headers),
+    }
+    assert (prefix / "lib/weft/libnccl.so").is_symlink()
+
+
+def test_the_installed_command_runs_a_program_on_the_installed_library(prefix, tmp_path):
+    source, program = tmp_path / "version.c", tmp_path / "version"
+    source.write_text(PROGRAM)
+    places = [f"-I{prefix}/include/weft", f"-L{prefix}/lib/weft"]
+    run("cc", "-std=c11", *sanitizer_flags(), *places, source, "-lnccl", "-o", program)
+    # In a sanitized build the preloaded library comes before ASan's, which ASan must allow.
+    settings = {"LD_DEBUG": "libs", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    result = run(prefix / "bin/weft", "run", "--", program, **settings)
+    header, library = result.stdout.split()
+    assert header == library
+    assert f"calling init: {prefix}/lib/weft/libnccl.so.2" in result.stderr
+    assert f"calling init: {BUILD}/lib" not in result.stderr
+
+
+def test_the_program_in_the_readme_runs(prefix, tmp_path):
+    source, program = tmp_path / "readme.c", tmp_path / "readme"
+    source.write_text((ROOT / "README.md").read_text().split("```c\n")[1].split("```")[0])
+    places = [f"-I{prefix}/include/weft", f"-L{prefix}/lib/weft"]
+    run("cc", *sanitizer_flags(), *places, source, "-lnccl", "-o", program)
+    lines = run(prefix / "bin/weft", "run", "-n", 4, program).stdout.splitlines()
+    assert sorted(lines) == [f"rank {rank}: the ranks add up to 6" for rank in range(4)]
+
+
+def test_the_installed_openshmem_tools_use_the_installed_library(prefix, tmp_path):
+    tools, program = prefix / "libexec/weft", tmp_path / "table"
+    run(tools / "oshcc", *sanitizer_flags(), ROOT / "examples/hash_table.c", "-o", program)
+    result = run(tools / "oshrun", "-np", 2, program, LD_DEBUG="libs")
+    assert result.stdout.startswith("10000 keys")
+    assert f"calling init: {prefix}/lib/weft/libshmem.so.1" in result.stderr
+
+
+def test_gpu_test_fails_without_a_gpu():
+    if has_gpu():
+        pytest.skip("this machine has a GPU")
+    result = make("gpu-test", check=False)
+    assert result.returncode != 0
+    assert "needs an NVIDIA GPU" in result.stderr
+
+
+def test_release_refuses_another_compiler():
+    result = make("release", f"NVCC={shutil.which('cc')}", check=False)
+    assert result.returncode != 0
+    assert "CUDA 12.9" in result.stderr

@@ -1,0 +1,5 @@
+set(rig ../api/rig)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(chaos_run ${sources} ${rig}/check.c ${rig}/device.c ${rig}/process.c)
+target_include_directories(chaos_run PRIVATE ../api)
+target_link_libraries(chaos_run PRIVATE nccl Threads::Threads ${CMAKE_DL_LIBS})

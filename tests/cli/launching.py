@@ -1,0 +1,53 @@
+"""Starting `weft run` in the background, and watching processes without polling."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+
+from harness import WEFT, environment
+
+DEADLINE_S = 60
+
+
+def read_line(fd):
+    line = b""
+    while not line.endswith(b"\n"):
+        assert select.select([fd], [], [], DEADLINE_S)[0], f"no line after {line}"
+        byte = os.read(fd, 1)
+        assert byte, f"the output ended after {line}"
+        line += byte
+    return line.decode().strip()
+
+
+def read_to_end(fd):
+    """The end comes only when every process that inherited the pipe is gone."""
+    data = b""
+    while True:
+        assert select.select([fd], [], [], DEADLINE_S)[0], "a process still holds the pipe"
+        if not (more := os.read(fd, 4096)):
+            return data.decode()
+        data += more
+
+
+def exists(pid):
+    return os.path.exists(f"/proc/{int(pid)}")
+
+
+@contextlib.contextmanager
+def launch(*words, **settings):
+    """Gives the process, and the descriptor of its output and errors."""
+    with subprocess.Popen(
+        [WEFT, "run", *map(str, words)],
+        env=environment(**settings),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process, process.stdout.fileno()
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)

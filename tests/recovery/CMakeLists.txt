@@ -1,0 +1,7 @@
+set(example ${PROJECT_SOURCE_DIR}/examples/train_through_failure.c)
+add_executable(train_through_failure ${example})
+add_executable(train_one_step_apart ${example} one_step_apart.c)
+target_link_options(train_one_step_apart PRIVATE LINKER:--wrap=ncclAllReduce)
+foreach(program train_through_failure train_one_step_apart)
+  target_link_libraries(${program} PRIVATE nccl ${CMAKE_DL_LIBS})
+endforeach()

@@ -1,0 +1,23 @@
+/* control.h: what the stub driver exports to test programs, beside CUDA's entry points. */
+#pragma once
+#include <cuda.h>
+
+/* Makes the `nth` driver call from now fail, whatever its thread, counting from 1; 0 cancels that.
+ * Calls that only undo something, such as cuMemFree or cuCtxPopCurrent, are not counted. */
+void stub_fail_call(long nth);
+
+/* The function that was last made to fail, or NULL. */
+const char *stub_failed_call(void);
+
+/* How many things this process holds that it must give back, modules and contexts aside. */
+long stub_held(void);
+
+/* The depth of the calling thread's context stack, and its top. Counts as no driver call. */
+int stub_context_depth(CUcontext *top);
+
+/* Part of a device reset: the context loses its plain and pinned memory, and gets a new id. Its
+ * streams and events stay. */
+void stub_reset_context(CUcontext context);
+
+/* Holds up this thread's next call of `function` while `run` runs. */
+void stub_before_call(const char *function, void (*run)(void *), void *argument);

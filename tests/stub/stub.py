@@ -1,0 +1,104 @@
+"""Running programs on the stub driver, which has eight devices and proves no kernel.
+
+    from stub import stub
+    result, report = stub.run(program, "argument", STUB_VMM=0)
+
+Settings come from the environment. A GPU's number is its place in the machine, not its ordinal.
+
+    CUDA_VISIBLE_DEVICES    numbers, in any order
+    STUB_VERSION            of the driver (12000)
+    STUB_INIT_ERROR         what cuInit returns (0)
+    STUB_ARCHITECTURE       compute capability times ten (90)
+    STUB_MULTIPROCESSORS    (132)
+    STUB_MEMORY_BYTES       of each GPU, counted for each process by itself (16 GiB)
+    STUB_VMM                0: no virtual memory management
+    STUB_IMPORTS_HIDDEN     0: memory of a GPU that the process cannot see cannot be imported
+    STUB_NO_PEER            "all", or pairs such as "0>1,2>0": the first cannot map the second
+    STUB_DISCARD_WRITES     the same form: it can, but only the writer sees what it writes
+    STUB_FAIL               "SYMBOL:N" makes each process's Nth call of that function fail
+    STUB_FAIL_CODE          with this code (2, out of memory)
+    STUB_BLOCK              a function that never returns
+
+Device memory is ordinary memory, so the stub cannot tell when host code touches it.
+"""
+
+import os
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import harness
+import pytest
+
+FOLDER = harness.BUILD / "tests" / "stub"
+DRIVER = FOLDER / "libcuda.so.1"
+GPUS = 8
+
+
+def require():
+    """Skips the calling test where the stub cannot be built."""
+    reason = (FOLDER / "absent").read_text()
+    if reason:
+        pytest.skip(f"needs the stub CUDA driver, but {reason}")
+
+
+def settings(folder=FOLDER, **overrides):
+    """Keywords for harness.run. Each block costs a thousand fibers, so ranks get only two."""
+    require()
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
+    return {
+        "LD_LIBRARY_PATH": path,
+        "CUDA_VISIBLE_DEVICES": None,
+        "WEFT_DEVICE": "gpu",
+        "NCCL_MAX_CTAS": 2,
+        **overrides,
+    }
+
+
+def lacking(symbol, folder):
+    """Puts a copy of the stub without `symbol` into `folder`, and returns that for settings()."""
+    require()
+    name = b"\0" + symbol.encode() + b"\0"
+    image = DRIVER.read_bytes()
+    assert name in image, f"the stub has no {symbol}"
+    (folder / DRIVER.name).write_bytes(image.replace(name, name.replace(b"cu", b"no", 1)))
+    return folder
+
+
+class Report:
+    """What the stub saw in all processes of a run."""
+
+    def __init__(self, text):
+        self.misuses = []
+        self.leaks = []  # (kind, count), from processes that ended through exit
+        self.injected = []  # the functions that were made to fail
+        self.launches = []  # (gpu, kernel, blocks)
+        self.accesses = Counter()  # of (gpu, the gpu whose memory it mapped)
+        self.contexts = defaultdict(list)  # by process: the gpus on which it opened one
+        for line in text.splitlines():
+            self._add(*line.split(" "))
+
+    def _add(self, process, what, *words):
+        if what == "misuse":
+            self.misuses.append(" ".join(words))
+        elif what == "leak":
+            self.leaks.append((words[0], int(words[1])))
+        elif what == "injected":
+            self.injected.append(words[0])
+        elif what == "launch":
+            self.launches.append((int(words[0]), words[1], int(words[2])))
+        elif what == "access":
+            self.accesses[int(words[0]), int(words[1])] += 1
+        elif what == "context":
+            self.contexts[int(process)].append(int(words[0]))
+
+
+def run(*command, allow_misuse=False, **options):
+    """harness.run on the stub. Returns its result and a Report; misuse of the driver fails."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "report"
+        path.touch()
+        result = harness.run(*command, **settings(STUB_REPORT=path, **options))
+        report = Report(path.read_text())
+    assert allow_misuse or not report.misuses, report.misuses
+    return result, report

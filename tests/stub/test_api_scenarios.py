@@ -1,0 +1,69 @@
+"""The scenarios of tests/api on the stub driver, where all ranks share its first GPU."""
+
+import pytest
+from api.scenario_jobs import (
+    COLLECTIVES,
+    EVERY,
+    KIB,
+    MIXED,
+    PROGRAM,
+    SENDS,
+    WINDOWS,
+    Batch,
+    contract_jobs,
+    job,
+    selected,
+)
+
+from stub import stub
+
+DEADLINE_S = 60
+TOO_LARGE = "counts_past_32_bits"
+SMALL_STAGING = {"WEFT_STAGING_BYTES": 4096, "WEFT_EAGER_BYTES": 256}
+
+
+def random_job(mode, name, ranks, programs=1, max_bytes=64 * KIB, **options):
+    sizes = {"ranks": ranks, "programs": programs, "max_bytes": max_bytes}
+    return job(mode, name, **sizes, deadline=DEADLINE_S, **options)
+
+
+RANDOM_JOBS = [
+    random_job("processes", MIXED, 8, seed=1),
+    random_job("processes", MIXED, 3, programs=2, seed=10, **SMALL_STAGING),
+    random_job("processes", MIXED, 4, programs=2, seed=20, NCCL_P2P_DISABLE=1),
+    random_job("processes", MIXED, 2, programs=2, seed=30, WEFT_FIRST_CALL=(1 << 31) - 20),
+    random_job("threads", MIXED, 1, programs=2, seed=40),
+    random_job("threads", MIXED, 5, programs=2, seed=50, NCCL_MAX_CTAS=3),
+    random_job("one_thread", MIXED, 3, programs=2, seed=60),
+    random_job("threads", EVERY, 3),
+    random_job("threads", WINDOWS, 4, programs=2, max_bytes=256 * KIB),
+    random_job("processes", SENDS, 3),
+    random_job("processes", COLLECTIVES, 3),
+]
+
+CONTRACT_JOBS = [
+    it
+    for it in contract_jobs(without={"cpu_only", "unattached"}, deadline=DEADLINE_S)
+    if TOO_LARGE not in it.text
+]
+
+
+def launch(mode, texts):
+    result, _ = stub.run(PROGRAM, mode, *texts, check=False, timeout=300)
+    return result
+
+
+@pytest.fixture(scope="module")
+def batch(request):
+    stub.require()
+    return Batch(selected(request), launch)
+
+
+@pytest.mark.parametrize("it", RANDOM_JOBS, ids=str)
+def test_random_programs_match_the_reference_on_the_stub(batch, it):
+    batch.check(it)
+
+
+@pytest.mark.parametrize("it", CONTRACT_JOBS, ids=str)
+def test_the_contract_holds_on_the_stub(batch, it):
+    batch.check(it)

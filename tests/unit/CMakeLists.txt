@@ -1,0 +1,18 @@
+add_library(unit_cases STATIC cases.c)
+target_include_directories(unit_cases PUBLIC .)
+target_link_libraries(unit_cases PUBLIC weft_base)
+
+function(add_cases name layer)
+  add_executable(unit_${name} ${name}.c ${ARGN})
+  target_link_libraries(unit_${name} PRIVATE unit_cases weft_${layer} m)
+endfunction()
+
+add_cases(reduce cpu reference.c)
+add_cases(settings base)
+add_cases(log base)
+add_cases(json_read base)
+add_cases(session control)
+add_cases(monitor diag)
+foreach(protocol beat ring mailbox status)
+  add_cases(${protocol} plan team.c)
+endforeach()
