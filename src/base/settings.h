@@ -57,6 +57,10 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "FIRST-LAST: the TCP ports to listen on, one for each process of a host, and for weft doctor. Unset: any.") \
     X(host_id, "WEFT_HOSTID", TEXT, NULL, 0, 255, "", "NCCL_HOSTID", \
       "Processes with different values talk over TCP, even on one machine.") \
+    X(net, "WEFT_NET", TEXT, "auto", 0, 63, "", "NCCL_NET", \
+      "The network between hosts. auto takes the best that works on every rank. Another name must work, or init fails: tcp (or Socket).") \
+    X(sockets, "WEFT_SOCKETS", INTEGER, "1", 1, 16, "", "", \
+      "The TCP connections to each peer, for networks that limit a single flow. They are spread over the interfaces that WEFT_SOCKET_IFNAME names.") \
     X(staging_bytes, "WEFT_STAGING_BYTES", BYTES, NULL, 4096, 1 << 30, "", "", \
       "Memory that a rank sets aside for staging collectives. Unset: chosen from the device. The smallest value among the ranks counts.") \
     X(eager_bytes, "WEFT_EAGER_BYTES", BYTES, NULL, 0, 1 << 30, "", "", \

@@ -178,6 +178,8 @@ static enum wf_cause connect_hosts(struct wf_comm *comm, struct wf_error *err)
 {
     const struct wf_layout *layout = &comm->fabric.layout;
     struct wf_net_request request = { .session = comm->session,
+                                      .settings = &comm->settings,
+                                      .rank = comm->rank,
                                       .ranks = comm->ranks,
                                       .segment = wf_mesh_segment(&comm->mesh, comm->rank),
                                       .first_offset = WF_FRONT_BYTES,
@@ -267,7 +269,7 @@ enum wf_cause wf_comm_connect(struct wf_comm *comm, struct wf_error *err)
     atomic_store_explicit(&comm->ready, true, memory_order_release);
     wf_log(WF_LOG_INFO, comm->rank,
            "Init COMPLETE: %d ranks via %s, %u channels, %" PRIu64 " KiB a rank", comm->ranks,
-           wf_medium_name(comm->fabric.medium),
+           comm->monitor.net ? wf_net_name(comm->monitor.net) : wf_medium_name(comm->fabric.medium),
            comm->fabric.layout.rings[WF_COLLECTIVE_TRAFFIC].channels,
            comm->fabric.layout.segment_bytes / WF_KIB);
     return WF_OK;

@@ -27,6 +27,15 @@ int wf_endpoints_count(const struct wf_endpoints *endpoints)
     return (int)wf_min(endpoints->count, (uint64_t)capacity_of(endpoints));
 }
 
+void wf_endpoints_rotate(struct wf_endpoints *endpoints, int first)
+{
+    const struct wf_endpoints before = *endpoints;
+    size_t bytes = host_bytes(endpoints) + PORT_BYTES;
+    for (int i = 0, count = wf_endpoints_count(endpoints); i < count; i++)
+        memcpy(endpoints->packed + (size_t)i * bytes,
+               before.packed + (size_t)((i + first) % count) * bytes, bytes);
+}
+
 static in_port_t *port_of(union wf_socket_address *address)
 {
     return address->any.sa_family == AF_INET ? &address->v4.sin_port : &address->v6.sin6_port;

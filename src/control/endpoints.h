@@ -13,6 +13,9 @@ struct wf_endpoints {
 int wf_endpoints_count(const struct wf_endpoints *endpoints);
 union wf_socket_address wf_endpoints_get(const struct wf_endpoints *endpoints, int index);
 
+/* Puts number `first`, modulo their count, at the front. */
+void wf_endpoints_rotate(struct wf_endpoints *endpoints, int first);
+
 /* What the settings say about the network. Holds no pointer. */
 struct wf_network_choice {
     char names[sizeof((struct wf_settings *)0)->socket_ifname];

@@ -28,11 +28,6 @@ void wf_close_all(const int *fds, int count);
 enum wf_cause wf_session_agree(struct wf_session *session, enum wf_cause cause, const char *step,
                                struct wf_error *err);
 
-/* Collective. Gives the caller a TCP socket from each rank of another host, and one to it; -1 for
- * the others, and for all after an error. */
-enum wf_cause wf_session_open_streams(struct wf_session *session, int *incoming, int *outgoing,
-                                      struct wf_error *err);
-
 /* A gather for recovery, which needs nothing from the ranks that `excluded` marks, and leaves
  * their shares alone. */
 enum wf_cause wf_session_gather_among(struct wf_session *session, const bool *excluded,

@@ -119,6 +119,8 @@ static void on_message(struct wf_inbox *inbox, struct wf_message *message)
         session->observer.message(session->observer.context, message);
     } else if (type >= WF_MESSAGE_REFUSAL && type <= WF_MESSAGE_TABLE && session->root) {
         wf_session_hear_root(session, message);
+    } else if (type == WF_MESSAGE_NETWORK) {
+        wf_subscribers_hear(session, message);
     } else if (share || (notice && !session->peers)) {
         keep(session, message);
     } else {

@@ -3,6 +3,7 @@
 #pragma once
 #include "control/control.h"
 #include "control/gather.h"
+#include "control/subscriber.h"
 
 enum wf_topic { WF_TOPIC_ORDINARY, WF_TOPIC_RECOVERY, WF_TOPIC_COUNT };
 
@@ -31,6 +32,8 @@ struct wf_session {
     int departures;
     struct wf_message *messages; /* not yet consumed, oldest first */
     struct wf_gathering gatherings[WF_TOPIC_COUNT];
+    struct wf_subscriber *subscribers;
+    uint64_t subscriptions;
 
     /* While joining. */
     struct wf_line *root;
@@ -60,6 +63,9 @@ enum wf_cause wf_session_adopt_locked(struct wf_session *session, const void *me
 
 /* In join.c: takes over a message of the rendezvous, or with NULL, hears that it is gone. */
 void wf_session_hear_root(struct wf_session *session, struct wf_message *message);
+
+/* In subscriber.c: takes over a message for one. */
+void wf_subscribers_hear(struct wf_session *session, struct wf_message *message);
 
 /* In gather.c: the steps of an exchange. Opening one awaits all ranks but the `excluded`, which may
  * be NULL. A tolerant wait goes on without the ranks that are gone. */

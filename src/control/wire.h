@@ -39,6 +39,7 @@ enum wf_message_type {
     WF_MESSAGE_RELEASE,  /* to a root that will not be used */
     WF_MESSAGE_SHARE,    /* one rank's part of a gather */
     WF_MESSAGE_FAILURE,  /* in its place: a struct wf_error */
+    WF_MESSAGE_NETWORK,  /* between subscribers */
 
     /* Each of these three has a struct wf_error that says why. */
     WF_MESSAGE_STOP,      /* the sender will move no more data */

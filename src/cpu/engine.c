@@ -33,18 +33,31 @@ enum wf_cause wf_cpu_engine_create(struct wf_cpu_engine *out, const struct wf_me
     return WF_OK;
 }
 
+enum wf_cause wf_cpu_engine_relay(struct wf_cpu_engine *engine, wf_cpu_relay_fn relay,
+                                  struct wf_error *err)
+{
+    const struct wf_layout *layout = &engine->mesh.layout;
+    engine->relay = relay;
+    engine->remote = calloc(layout->ranks, sizeof *engine->remote);
+    engine->scratch =
+        malloc(wf_max(layout->rings[WF_COLLECTIVE_TRAFFIC].slot_bytes, layout->eager_bytes));
+    return engine->remote && engine->scratch ? WF_OK
+                                             : wf_fail_memory(err, "the state of a communicator");
+}
+
 enum wf_cause wf_cpu_engine_connect(struct wf_cpu_engine *engine, struct wf_net *net,
                                     struct wf_error *err)
 {
-    const struct wf_layout *layout = &engine->mesh.layout;
+    WF_TRY(wf_cpu_engine_relay(engine, NULL, err));
     engine->net = net;
-    engine->scratch =
-        malloc(wf_max(layout->rings[WF_COLLECTIVE_TRAFFIC].slot_bytes, layout->eager_bytes));
-    return engine->scratch ? WF_OK : wf_fail_memory(err, "the state of a communicator");
+    for (int peer = 0; peer < (int)engine->mesh.layout.ranks; peer++)
+        engine->remote[peer] = wf_net_is_remote(net, peer);
+    return WF_OK;
 }
 
 void wf_cpu_engine_destroy(struct wf_cpu_engine *engine)
 {
+    free(engine->remote);
     free(engine->scratch);
     free(engine->links);
     free(engine->headers);

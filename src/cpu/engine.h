@@ -6,6 +6,12 @@
 #include "proto/ring.h"
 #include "proto/status.h"
 
+struct wf_cpu_engine;
+
+/* Does what wf_net_put does. Another thread lands such puts, and then calls wf_cpu_wake. */
+typedef void (*wf_cpu_relay_fn)(struct wf_cpu_engine *engine, int peer, uint64_t offset,
+                                const void *data, size_t bytes);
+
 /* One rank's standing state. One thread at a time uses it. */
 struct wf_cpu_engine {
     struct wf_mesh mesh;
@@ -25,8 +31,12 @@ struct wf_cpu_engine {
     int *owed_list, owed_count;
 
     /* NULL unless some peers are on other hosts. Their segments have addresses but no memory. */
-    struct wf_net *net;
+    bool *remote;  /* one for every rank */
     char *scratch; /* for a result that goes only to such peers */
+
+    /* One of these carries the stores to them. The engine drives a network itself. */
+    struct wf_net *net;
+    wf_cpu_relay_fn relay;
 };
 
 /* `mesh` and `status` must outlive it. */
@@ -37,6 +47,10 @@ enum wf_cause wf_cpu_engine_create(struct wf_cpu_engine *out, const struct wf_me
 /* `net` must outlive the engine's last run. */
 enum wf_cause wf_cpu_engine_connect(struct wf_cpu_engine *engine, struct wf_net *net,
                                     struct wf_error *err);
+
+/* Instead of that. The caller then sets engine->remote[] for the peers that need the relay. */
+enum wf_cause wf_cpu_engine_relay(struct wf_cpu_engine *engine, wf_cpu_relay_fn relay,
+                                  struct wf_error *err);
 
 /* Takes an engine of all zeros too. */
 void wf_cpu_engine_destroy(struct wf_cpu_engine *engine);

@@ -53,7 +53,7 @@ void wf_cpu_give_up(struct wf_cpu_task *task, enum wf_fault_kind kind, int peer,
 void wf_cpu_await(struct wf_cpu_task *task, int peer, struct wf_signature signature)
 {
     struct wf_cpu_engine *engine = task->engine;
-    task->awaits_network |= wf_cpu_is_remote(engine, peer);
+    task->awaits_network |= engine->net && engine->remote[peer];
     if (task->agent)
         task->agent->await(task, peer);
     else if (!wf_vigil_await(&task->vigil, engine->status, peer,

@@ -42,15 +42,18 @@ void wf_cpu_wake_owed(struct wf_cpu_engine *engine);
 
 static inline bool wf_cpu_is_remote(const struct wf_cpu_engine *engine, int peer)
 {
-    return __builtin_expect(engine->net != NULL, 0) && wf_net_is_remote(engine->net, peer);
+    return __builtin_expect(engine->remote != NULL, 0) && engine->remote[peer];
 }
 
 /* `to` lies in the segment of `peer`, which is remote. */
 static inline void wf_cpu_put(struct wf_cpu_engine *engine, int peer, const void *to,
                               const void *from, size_t bytes)
 {
-    wf_net_put(engine->net, peer,
-               (uint64_t)((const char *)to - wf_mesh_segment(&engine->mesh, peer)), from, bytes);
+    uint64_t offset = (uint64_t)((const char *)to - wf_mesh_segment(&engine->mesh, peer));
+    if (engine->net)
+        wf_net_put(engine->net, peer, offset, from, bytes);
+    else
+        engine->relay(engine, peer, offset, from, bytes);
 }
 
 /* `to` is a message for `peer`, or one of the program's buffers on a peer that is not remote. */

@@ -178,9 +178,10 @@ void wf_monitor_close(struct wf_monitor *monitor)
     while (*at != monitor)
         at = &(*at)->next;
     *at = monitor->next;
-    wf_net_destroy(monitor->net);
+    struct wf_net *net = monitor->net;
     monitor->net = NULL;
     wf_control_unlock();
+    wf_net_destroy(net);
     wf_ports_release();
     wf_session_destroy(monitor->session);
     wf_waits_destroy(monitor);

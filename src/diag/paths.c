@@ -20,7 +20,12 @@ void wf_path_review(struct wf_monitor *monitor, int peer)
     struct wf_error why;
     if (wait && wait->unanswered_ns) /* If that lasts, the peer is given up on. */
         return;
-    if (path.cut_ns > GRACE_NS)
+    if (path.cut_ns > GRACE_NS && path.why)
+        wf_fail(&why, WF_REMOTE, peer, path.why->advice,
+                "the connection between %s and %s has failed: %s",
+                wf_monitor_name_rank(monitor, monitor->rank).text,
+                wf_monitor_name_rank(monitor, peer).text, path.why->what);
+    else if (path.cut_ns > GRACE_NS)
         wf_fail(&why, WF_REMOTE, peer, "look for a firewall or NAT that resets connections",
                 "a data connection between %s and %s at %s has been cut, although both are running",
                 wf_monitor_name_rank(monitor, monitor->rank).text,

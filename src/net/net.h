@@ -1,31 +1,53 @@
 /* net/net.h: stores into the segments of ranks on other hosts.
  *
  * The protocols only ever push, so all that they need from a network is a put, and that the puts to
- * one peer land in order. A rank's own thread lands what comes for it, so it sees no half-written
- * word. Nothing blocks but wf_net_sleep, and one thread at a time calls the first group. */
+ * one peer land in order. A pair of ranks is connected by its first put.
+ *
+ * A put of at most WF_NET_FLAG_BYTES is a flag. It lands in whole 8-byte words, each with release
+ * order, and after all of that peer's earlier puts. Larger puts may land in any order between two
+ * flags, so they must not overlap there.
+ *
+ * Nothing blocks but wf_net_sleep, and one thread at a time calls the first group. */
 #pragma once
 #include "control/gather.h"
 
+#define WF_NET_FLAG_BYTES 64
+
 struct wf_net;
 
-/* Collective. `segment` is this rank's, and the puts of others may land from `first_offset` on. Of
- * those to one peer, the protocols leave at most `backlog_bytes` unread. */
 struct wf_net_request {
     struct wf_session *session;
-    int ranks;
+    const struct wf_settings *settings; /* must outlive the network, as the segment must */
+    int rank, ranks;
+
+    /* This rank's, of the same size on all. The puts of others may land from `first_offset` on. */
     char *segment;
-    uint64_t first_offset, segment_bytes, backlog_bytes;
+    uint64_t first_offset, segment_bytes;
+
+    /* Of the puts to one peer, the protocols leave at most so many bytes unread. */
+    uint64_t backlog_bytes;
+
+    const struct wf_device *gpu; /* to which the NICs should be near, or NULL */
 };
+
+/* Collective. Takes the first back end that works on every rank. */
 enum wf_cause wf_net_create(const struct wf_net_request *request, struct wf_net **out,
                             struct wf_error *err);
 
-/* Needs the control lock, and the session still there. Takes NULL too. */
+/* Needs the session still there, and must not have the control lock. Takes NULL too. */
 void wf_net_destroy(struct wf_net *net);
+
+/* "TCP", for messages. */
+const char *wf_net_name(const struct wf_net *net);
 
 bool wf_net_is_remote(const struct wf_net *net, int peer);
 
 /* The bytes are free again on return. They may be held back until wf_net_flush. */
 void wf_net_put(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);
+
+/* The same for bytes in this rank's own segment, which stay as they are until the peer has seen a
+ * later flag. A NIC can read those where they are. */
+void wf_net_lend(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);
 
 /* Each does what can be done now, and returns whether that was anything. */
 bool wf_net_flush(struct wf_net *net);
@@ -33,13 +55,16 @@ bool wf_net_receive(struct wf_net *net);
 
 /* Whether some put, to `peer` or with WF_ANY_PEER to anyone, still depends on this rank. One that
  * does not is delivered even if the process ends. */
-bool wf_net_is_sending(const struct wf_net *net, int peer);
+bool wf_net_is_sending(struct wf_net *net, int peer);
 
 /* For a peer that has left: whether puts that it made before may still come. */
 bool wf_net_may_deliver(struct wf_net *net, int peer);
 
 /* Until there is something to flush or to receive, or for at most `timeout_ns`. */
 void wf_net_sleep(struct wf_net *net, uint64_t timeout_ns);
+
+/* Any thread. Ends the current sleep, or else the next. */
+void wf_net_wake(struct wf_net *net);
 
 /* The rest is for any thread with the control lock. */
 
@@ -49,7 +74,8 @@ void wf_net_hang_up(struct wf_net *net);
 struct wf_path {
     uint64_t stalled_ns; /* since a packet to the peer went unacknowledged, or 0 */
     unsigned retransmissions, packet_bytes;
-    uint64_t cut_ns; /* since a connection ended, or 0 */
+    uint64_t cut_ns;            /* since a connection ended, or 0 */
+    const struct wf_error *why; /* it did, or NULL; lasts as long as the network */
     struct wf_address_text address;
 };
 

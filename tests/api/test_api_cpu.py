@@ -72,6 +72,7 @@ def jobs_across_hosts():
         {"WEFT_STAGING_BYTES": 4096},
         {"WEFT_EAGER_BYTES": 0},
         {"WEFT_FIRST_CALL": 118},
+        {"WEFT_SOCKETS": 3},
     ):
         yield random_job("processes", MIXED, 8, MIB, ranks=3, hosts=122, seed=200, **setting)
     # The first takes too long, and the second has nothing to run out of: windows are not mapped.

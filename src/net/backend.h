@@ -1,0 +1,113 @@
+/* net/backend.h: what a kind of network has to supply, and what it gets in return.
+ *
+ * A back end is a state machine that one thread at a time drives, without the control lock. Its
+ * state starts with a struct wf_net. net.h has the contracts of the functions that share a name. */
+#pragma once
+#include <poll.h>
+#include <stdatomic.h>
+
+#include "base/array.h"
+#include "control/control.h"
+#include "control/subscriber.h"
+#include "net/net.h"
+
+struct wf_backend {
+    const char *name;
+
+    /* Peers get nowhere unless this rank drives it. A thread then does so while the rank is away.
+     */
+    bool tended;
+
+    /* Local. `wanted` says that the user asked for it by name. Gives a state of zeros but for its
+     * own part, or with WF_OK leaves *out NULL if the machine has nothing for it. */
+    enum wf_cause (*open)(const struct wf_net_request *request, bool wanted, struct wf_net **out,
+                          struct wf_error *err);
+
+    /* Collective, once all ranks have opened it, and may be NULL. All ranks must make the same
+     * gathers. After an error on any, all go on to the next back end. */
+    enum wf_cause (*start)(struct wf_net *net, struct wf_error *err);
+
+    /* Frees the state, and waits for no peer. */
+    void (*close)(struct wf_net *net);
+
+    /* What a broken connection cannot take is dropped: if that matters, a wait will find out. */
+    void (*put)(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);
+    void (*lend)(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);
+    bool (*flush)(struct wf_net *net);
+    bool (*receive)(struct wf_net *net);
+    bool (*is_sending)(struct wf_net *net, int peer);
+
+    /* Whether puts from a peer that has left can be on their way. NULL if none can, because
+     * is_sending holds until a wf_net_receive here is sure to find them. */
+    bool (*is_arriving)(struct wf_net *net, int peer);
+
+    /* Before a sleep: calls wf_net_watch for what ends it. Returns how long it may last at most,
+     * which is 0 if there is work. */
+    uint64_t (*prepare_sleep)(struct wf_net *net);
+
+    /* Gets what a peer gave to wf_net_tell, and may take its descriptor. May be NULL. */
+    void (*hear)(struct wf_net *net, struct wf_message *message);
+
+    /* These three run on any thread with the control lock, beside the others, so they must not
+     * block. Any may be NULL. `greet` sees a message as it arrives, before `hear` does. */
+    void (*greet)(struct wf_net *net, const struct wf_message *message);
+    void (*hang_up)(struct wf_net *net);
+    void (*inspect)(struct wf_net *net, int peer, struct wf_path *path);
+};
+
+extern const struct wf_backend wf_tcp_backend;
+
+struct wf_net_peer {
+    bool remote;
+    uint64_t doubted_ns; /* since when nothing has come from it, after it has left */
+
+    /* Guarded by the control lock. */
+    struct wf_error *why_cut;
+    bool cut;
+    uint64_t stalled_since_ns, cut_since_ns;
+};
+
+struct wf_tender;
+
+/* All but `name` is set between `open` and `start`. */
+struct wf_net {
+    struct wf_subscriber subscriber;
+    const struct wf_backend *backend;
+    char name[64]; /* `open` may put something more telling here than the back end's */
+    struct wf_net_request request;
+    struct wf_net_peer *peers;
+    struct wf_tender *tender; /* or NULL */
+
+    int wake_fd;
+    WF_ARRAY(struct pollfd) polls;
+    struct wf_message *mail, **mail_end; /* guarded by the control lock */
+    atomic_bool has_mail;
+};
+
+/* Sends a small message to the peer's `hear`, over the control connections and in order. */
+enum wf_cause wf_net_tell(struct wf_net *net, int peer, const void *body, size_t bytes,
+                          struct wf_error *err);
+
+/* Says that no more puts pass between this rank and `peer`. That fails the communicator unless the
+ * peer turns out to have left, with the first `why` that was given. It may be NULL, and goes on
+ * from "the connection between A and B has failed: ". */
+void wf_net_cut(struct wf_net *net, int peer, const struct wf_error *why);
+
+/* Says that some puts of `peer` have landed. */
+static inline void wf_net_note_arrival(struct wf_net *net, int peer)
+{
+    net->peers[peer].doubted_ns = 0;
+}
+
+/* Whether a put from another rank lies within bounds. */
+static inline bool wf_net_admits(const struct wf_net *net, uint64_t offset, uint64_t bytes)
+{
+    return offset >= net->request.first_offset && offset <= net->request.segment_bytes &&
+           bytes <= net->request.segment_bytes - offset;
+}
+
+/* Lands a whole put that was admitted, as net.h promises. */
+void wf_net_land(struct wf_net *net, uint64_t offset, const void *data, size_t bytes);
+
+/* For prepare_sleep. */
+void wf_net_watch(struct wf_net *net, int fd, short events);
