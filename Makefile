@@ -4,6 +4,8 @@
 #   make demo                 builds, then runs a short verified benchmark, on the GPU if there is one
 #   make test                 runs the tests that need no GPU
 #   make gpu-test             runs the tests that need one, and fails without it
+#   make hosts-test NET=tcp   runs the collective and fault suites across network namespaces, as root;
+#                             NET may also be libfabric or plugin
 #   make chaos                kills, stops, aborts and revokes ranks for ROUNDS=1000 rounds from SEED=1
 #   make install PREFIX=DIR
 #   make release NVCC=PATH    builds $(BUILD)/release/weft with the nvcc of CUDA 12.9
@@ -21,6 +23,7 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 ROUNDS ?= 1000
 SEED ?= 1
+NET ?= tcp
 
 tool = $(PYTHON) tools/with_tool.py "$(BUILD)/tools"
 cmake = MAKEFLAGS=--no-print-directory $(tool) cmake
@@ -33,7 +36,7 @@ define build
 @$(cmake) --build "$(1)" --parallel $(JOBS)
 endef
 
-.PHONY: all local demo test gpu gpu-test chaos install release clean
+.PHONY: all local demo test gpu gpu-test hosts-test chaos install release clean
 .NOTPARALLEL:
 
 all:
@@ -54,6 +57,10 @@ gpu:
 
 gpu-test: gpu local
 	$(pytest) -m gpu $(PYTEST_FLAGS)
+
+hosts-test: local
+	WEFT_TEST_NET="$(NET)" $(pytest) -m "not gpu" tests/api/test_api_spread.py tests/faults tests/hosts \
+	tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
 
 chaos: local
 	"$(BUILD)/tests/chaos_run" rounds=$(ROUNDS) seed=$(SEED)

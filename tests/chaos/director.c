@@ -15,6 +15,7 @@
 #include "judge.h"
 #include "rank.h"
 #include "rig/device.h"
+#include "rig/process.h"
 
 static const char usage[] =
     "usage: chaos_run [OPTION=VALUE]...\n"
@@ -29,7 +30,8 @@ static const char usage[] =
     "  max_bytes=N   the largest buffer (1048576)\n"
     "  timeout_ms=N  the library's timeouts, in the rounds that need one to pass (400)\n"
     "  deadline_s=N  a round that takes longer has hung (60)\n"
-    "  hosts=N       deal the processes out to so many values of NCCL_HOSTID, and so use TCP\n"
+    "  hosts=N       deal the processes out to so many values of NCCL_HOSTID, and so use a "
+    "network\n"
     "  slack=N       threads, descriptors and mappings that a driver may add later (0)\n"
     "  drained=1     send signals only between calls, as MPS requires\n";
 
@@ -91,9 +93,11 @@ static void start(int seat)
         is_seat = true;
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         CHECK(getppid() == director && dup2(output, STDERR_FILENO) >= 0);
-        if (board->options.hosts > 1)
-            setenv("NCCL_HOSTID",
-                   (char[]){ (char)('a' + (uint64_t)seat % board->options.hosts), 0 }, 1);
+        if (board->options.hosts > 1) {
+            int host = seat % (int)board->options.hosts;
+            setenv("NCCL_HOSTID", (char[]){ (char)('a' + host), 0 }, 1);
+            process_enter_host(host);
+        }
         seat_serve(seat);
     }
     it->pid = pid;

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import WEFT, program, run
+from hosts import spread
 from stub import stub
 
 PROGRAM = program("chaos_run")
@@ -26,8 +27,9 @@ def test_ranks_survive_chaos_on_the_cpu():
     check([run(PROGRAM, "rounds=30", "seats=5", "timeout_ms=1000", timeout=300)], 30)
 
 
-def test_ranks_survive_chaos_over_tcp():
-    check([run(PROGRAM, "rounds=20", "seats=5", "hosts=3", "timeout_ms=1000", timeout=300)], 20)
+def test_ranks_survive_chaos_across_hosts():
+    options = ["rounds=20", "seats=5", "hosts=3", "timeout_ms=1000"]
+    check([run(PROGRAM, *options, timeout=300, **spread.settings())], 20)
 
 
 def test_ranks_survive_chaos_on_the_stub():

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import harness
 import pytest
 from cli.launching import DEADLINE_S, read_line
+from hosts import spread
 from stub import stub
 
 SUCCESS, CUDA_ERROR, SYSTEM_ERROR, _, INVALID_ARGUMENT, INVALID_USAGE, REMOTE_ERROR, IN_PROGRESS = (
@@ -39,7 +40,7 @@ class Answer:
 
 class Puppet:
     def __init__(self, rank, settings, launcher=(), host=HOST):
-        self.rank = rank
+        self.rank, self.host = rank, host
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (end() closes it)
         self.process = subprocess.Popen(
             [*launcher, harness.program("fault_puppet")],
@@ -118,11 +119,15 @@ class Puppet:
 @contextlib.contextmanager
 def started(ranks, device="cpu", odd=None, **settings):
     """Puppets that have made no call yet. `odd` has further settings for some ranks."""
+    if device != "cpu":
+        spread.skip("only CPU ranks are spread over hosts here")
     settings = {**device_settings(device), **settings}
     with contextlib.ExitStack() as stack:
         puppets = []
         for rank in range(ranks):
-            puppets.append(Puppet(rank, {**settings, **(odd or {}).get(rank, {})}))
+            place = spread.place(rank)
+            own = {**place.settings, **settings, **(odd or {}).get(rank, {})}
+            puppets.append(Puppet(rank, own, place.launcher, place.host or HOST))
             stack.callback(puppets[-1].end)
         yield puppets
 

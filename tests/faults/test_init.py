@@ -6,6 +6,7 @@ import re
 import harness
 import pytest
 from doctor.nodes import MANAGED, Node
+from hosts import spread
 
 from faults.puppets import (
     CUDA_ERROR,
@@ -27,6 +28,7 @@ def test_the_ranks_that_never_joined_are_listed():
 
 
 def test_under_a_launcher_only_the_missing_rank_is_listed():
+    spread.skip("its made-up MASTER_ADDR only names a meeting on one host")
     job = {"WORLD_SIZE": 3, "MASTER_ADDR": "missing-rank", "MASTER_PORT": os.getpid() % 65535 + 1}
     odd = {rank: {"RANK": rank} for rank in range(2)}
     with started(2, odd=odd, WEFT_INIT_TIMEOUT=2, **job) as puppets:
@@ -40,10 +42,13 @@ def test_a_dead_or_frozen_maker_of_the_id_is_named():
         unique_id = maker.do("id")
         maker.freeze()
         rank.tell(f"init {unique_id} 0 2")
-        rank.fails(f"the process that made the id ({HOST}, pid {maker.process.pid}) does not")
+        rank.fails(f"the process that made the id ({maker.host}, pid {maker.process.pid}) does not")
         maker.kill()
         rank.tell(f"init {unique_id} 0 2")
-        rank.fails(f"no rendezvous for this id, which pid {maker.process.pid} made")
+        if spread.NET:  # From another host, a dead process and a closed port look the same.
+            rank.fails(f"pid {maker.process.pid}", "cannot be reached")
+        else:
+            rank.fails(f"no rendezvous for this id, which pid {maker.process.pid} made")
 
 
 @pytest.mark.parametrize("call", ["cuInit", "cuDevicePrimaryCtxRetain", "cuMemSetAccess"])

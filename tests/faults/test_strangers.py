@@ -7,6 +7,7 @@ import socket
 import struct
 
 import pytest
+from hosts import spread
 
 from faults.puppets import INVALID_USAGE, all_do, all_succeed, assert_quiet, started
 
@@ -60,6 +61,7 @@ def finish_init(puppets, unique_id):
 @pytest.fixture
 def waiting():
     """Two ranks, of which the first has begun its init."""
+    spread.skip("this socket serves its own host alone; tests/hosts has strangers on the TCP port")
     with started(2) as puppets:
         unique_id = Id(puppets[0].do("id"))
         puppets[0].tell(f"init {unique_id.text} 0 2")

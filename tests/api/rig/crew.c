@@ -16,6 +16,7 @@
 
 #include "rig/comm.h"
 #include "rig/device.h"
+#include "rig/process.h"
 
 #define START_S 25 /* for opening the driver */
 #define GRACE_S 3  /* for stopping kernels after a failure */
@@ -203,8 +204,10 @@ static void choose_host(const struct job *job)
 {
     char digits[24];
     int count = snprintf(digits, sizeof digits, "%llu", (unsigned long long)job->hosts);
-    if (job->hosts && !crew.as_threads)
-        setenv("NCCL_HOSTID", (char[]){ digits[my_rank % count], '\0' }, 1);
+    if (!job->hosts || crew.as_threads)
+        return;
+    setenv("NCCL_HOSTID", (char[]){ digits[my_rank % count], '\0' }, 1);
+    process_enter_host(digits[my_rank % count] - '1');
 }
 
 static void report_success(const struct job *job, double seconds)

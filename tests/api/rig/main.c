@@ -18,6 +18,7 @@ static const char usage[] =
     "  deadline=S    seconds (20)\n"
     "  WEFT_NAME=V   a variable of the environment, for this scenario alone\n"
     "  hosts=DIGITS  a digit from 1 for each rank in turn: its NCCL_HOSTID, from then on\n"
+    "                (TEST_HOSTS may list a pid for each digit, whose namespaces the rank enters)\n"
     "For random programs:\n"
     "  seed=N        of the first program (1); the next have N + 1 and so on\n"
     "  programs=N    how many (4)\n"

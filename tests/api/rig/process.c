@@ -2,10 +2,13 @@
 #include "rig/process.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "rig/check.h"
 
@@ -70,6 +73,27 @@ int process_mappings(const char *fragment)
         count += strstr(line, fragment) != NULL;
     fclose(file);
     return count;
+}
+
+static void enter(long pid, const char *kind)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%ld/ns/%s", pid, kind);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    CHECK(fd >= 0 && setns(fd, 0) == 0);
+    close(fd);
+}
+
+void process_enter_host(int index)
+{
+    char *pids = getenv("TEST_HOSTS");
+    if (!pids)
+        return;
+    long pid = 0;
+    for (int i = 0; i <= index; i++)
+        pid = strtol(pids, &pids, 10);
+    enter(pid, "net");
+    enter(pid, "uts");
 }
 
 double process_cpu_s(void)

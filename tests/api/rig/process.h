@@ -12,5 +12,9 @@ int process_threads_named(const char *prefix);
 /* Mappings whose line in /proc/self/maps holds `fragment`. */
 int process_mappings(const char *fragment);
 
+/* Moves the calling thread to the namespaces of one of the pids that $TEST_HOSTS lists, if it is
+ * set: number `index`, from 0. */
+void process_enter_host(int index);
+
 /* Summed over all threads. */
 double process_cpu_s(void);
