@@ -61,6 +61,8 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "The network between hosts. auto takes the best that works on every rank. Another name must work, or init fails: tcp (or Socket).") \
     X(sockets, "WEFT_SOCKETS", INTEGER, "1", 1, 16, "", "", \
       "The TCP connections to each peer, for networks that limit a single flow. They are spread over the interfaces that WEFT_SOCKET_IFNAME names.") \
+    X(tree_radix, "WEFT_TREE_RADIX", INTEGER, "16", 2, 64, "", "", \
+      "The most hosts that exchange small messages directly; more form a tree. The smallest value among the ranks counts.") \
     X(staging_bytes, "WEFT_STAGING_BYTES", BYTES, NULL, 4096, 1 << 30, "", "", \
       "Memory that a rank sets aside for staging collectives. Unset: chosen from the device. The smallest value among the ranks counts.") \
     X(eager_bytes, "WEFT_EAGER_BYTES", BYTES, NULL, 0, 1 << 30, "", "", \

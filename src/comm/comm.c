@@ -203,6 +203,8 @@ static void free_resources(struct wf_comm *comm)
     wf_gpu_engine_destroy(&comm->gpu);
     wf_cu_leave(&scope);
     wf_cpu_engine_destroy(&comm->cpu);
+    wf_view_destroy(&comm->host_view);
+    wf_hierarchy_destroy(&comm->hierarchy);
     if (!comm->device.gpu)
         free(comm->monitor.status);
     free(comm->premuls.items);

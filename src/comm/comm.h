@@ -9,6 +9,7 @@
 #include "diag/monitor.h"
 #include "gpu/engine.h"
 #include "memory/window.h"
+#include "plan/hierarchy.h"
 #include "plan/planner.h"
 
 struct wf_config {
@@ -47,6 +48,8 @@ struct wf_comm {
     atomic_int gpu_sharers;     /* the most ranks known to be on one GPU */
     struct wf_fabric fabric;
     struct wf_view view;
+    struct wf_hierarchy hierarchy; /* with no ranks, if flat plans will do */
+    struct wf_view host_view;
     struct wf_mesh mesh;
     struct wf_monitor monitor;
     struct wf_cpu_engine cpu;

@@ -8,12 +8,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "comm/cluster.h"
+
 #define OWN_GPU_BLOCKS 32
 
 /* What each rank brings to the agreement. */
 struct offer {
     bool gpu, p2p_disabled;
     int32_t first_remote; /* a rank on another host, or -1 */
+    int32_t first_local, radix;
     int32_t max_blocks, known_sharers;
     int64_t staging_bytes, eager_bytes, first_call;
     uint64_t granule;
@@ -34,8 +37,9 @@ static enum wf_cause prepare(struct wf_comm *comm, struct offer *offer, struct w
     offer->facts = device->facts;
     offer->first_remote = -1;
     for (int rank = comm->ranks - 1; rank >= 0; rank--)
-        if (wf_session_is_remote(comm->session, rank))
-            offer->first_remote = rank;
+        *(wf_session_is_remote(comm->session, rank) ? &offer->first_remote : &offer->first_local) =
+            rank;
+    offer->radix = (int32_t)comm->settings.tree_radix;
     if (!device->gpu) {
         comm->monitor.status = calloc(1, wf_status_bytes((uint32_t)comm->ranks));
         return comm->monitor.status ? WF_OK : wf_fail_memory(err, "a status page");
@@ -143,8 +147,7 @@ static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct w
     uint64_t bytes = comm->fabric.layout.segment_bytes;
     WF_TRY(wf_view_create(&comm->view, gpu, comm->ranks, bytes, err));
     for (int rank = 0; rank < comm->ranks; rank++)
-        if (medium != WF_NETWORK || !wf_session_is_remote(comm->session, rank))
-            WF_TRY(wf_view_map(&comm->view, gpu, rank, fds[rank], bytes, err));
+        WF_TRY(wf_view_map(&comm->view, gpu, rank, fds[rank], bytes, err));
     if (medium == WF_PINNED_MEMORY)
         WF_TRY(wf_view_pin(&comm->view, err));
     comm->mesh = (struct wf_mesh){ .base = medium == WF_PINNED_MEMORY ? comm->view.pinned_base
@@ -173,24 +176,6 @@ static enum wf_cause vote(struct wf_comm *comm, enum wf_cause verdict, bool *all
     return WF_OK;
 }
 
-/* Collective. */
-static enum wf_cause connect_hosts(struct wf_comm *comm, struct wf_error *err)
-{
-    const struct wf_layout *layout = &comm->fabric.layout;
-    struct wf_net_request request = { .session = comm->session,
-                                      .settings = &comm->settings,
-                                      .rank = comm->rank,
-                                      .ranks = comm->ranks,
-                                      .segment = wf_mesh_segment(&comm->mesh, comm->rank),
-                                      .first_offset = WF_FRONT_BYTES,
-                                      .segment_bytes = layout->segment_bytes,
-                                      .backlog_bytes = wf_layout_peer_bytes(layout) };
-    struct wf_net *net;
-    WF_TRY(wf_net_create(&request, &net, err));
-    wf_monitor_connect(&comm->monitor, net);
-    return wf_cpu_engine_connect(&comm->cpu, net, err);
-}
-
 /* Collective. Clears *works, on all ranks, if the medium turns out to be unfit. */
 static enum wf_cause try_medium(struct wf_comm *comm, struct wf_fabric_request request,
                                 bool reachable, bool *works, struct wf_error *err)
@@ -211,15 +196,24 @@ static enum wf_cause try_medium(struct wf_comm *comm, struct wf_fabric_request r
     if (*works)
         cause = map_segments(comm, fds, err);
     wf_close_all(fds, comm->ranks);
-    if (request.medium == WF_NETWORK) {
-        WF_TRY(cause);
-        WF_TRY(connect_hosts(comm, err));
-    }
     if (*works)
         WF_TRY(vote(comm, cause, works, err));
     if (*works && comm->device.gpu)
         WF_TRY(vote(comm, wf_gpu_engine_verify(&comm->gpu, err), works, err));
     return WF_OK;
+}
+
+/* Collective. */
+static enum wf_cause connect_cluster(struct wf_comm *comm, const struct offer *offers,
+                                     struct wf_fabric_request world, struct wf_error *err)
+{
+    int32_t firsts[WF_MAX_RANKS];
+    struct wf_hierarchy_request request = { world, firsts, offers[0].radix };
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        firsts[rank] = offers[rank].first_local;
+        request.radix = (int)smaller_setting(request.radix, offers[rank].radix);
+    }
+    return wf_cluster_connect(comm, &request, err);
 }
 
 static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers,
@@ -229,6 +223,8 @@ static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers
     int sharers = count_sharers(offers, comm->ranks);
     atomic_store_explicit(&comm->gpu_sharers, sharers, memory_order_release);
     struct wf_fabric_request request = agree_on_request(offers, comm->ranks, sharers);
+    if (request.medium == WF_NETWORK)
+        return connect_cluster(comm, offers, request, err);
     bool reachable = true, works;
     for (int rank = 0; rank < comm->ranks && request.medium == WF_GPU_MEMORY; rank++)
         reachable = reachable && wf_device_may_reach(&comm->device, &offers[rank].facts.uuid);

@@ -53,7 +53,8 @@ static void reduce(const struct wf_cpu_task *task, int sources, int targets, uin
     struct wf_signature call = wf_header_signature(&current(task)->header);
     engine->reduce(
         &(struct wf_reduction){ .type = call.type,
-                                .op = call.op,
+                                .op = task->arithmetic ? task->arithmetic->op : call.op,
+                                .divisor = task->arithmetic ? task->arithmetic->divisor : 0,
                                 .sources = engine->sources,
                                 .source_count = sources,
                                 .targets = engine->targets,

@@ -4,6 +4,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cpu/teams.h"
+
+static bool is_crowded(long local_ranks)
+{
+    return local_ranks > sysconf(_SC_NPROCESSORS_ONLN);
+}
+
 enum wf_cause wf_cpu_engine_create(struct wf_cpu_engine *out, const struct wf_mesh *mesh,
                                    struct wf_status *status, const struct wf_settings *settings,
                                    struct wf_error *err)
@@ -13,7 +20,7 @@ enum wf_cause wf_cpu_engine_create(struct wf_cpu_engine *out, const struct wf_me
         .mesh = *mesh,
         .status = status,
         .reduce = wf_reduce_select((enum wf_simd_choice)settings->simd),
-        .crowded = (long)ranks > sysconf(_SC_NPROCESSORS_ONLN),
+        .crowded = is_crowded((long)ranks),
         .call = (uint64_t)settings->first_call,
         .links = calloc(ranks, sizeof *engine.links),
         .headers = calloc(ranks, sizeof *engine.headers),
@@ -50,13 +57,19 @@ enum wf_cause wf_cpu_engine_connect(struct wf_cpu_engine *engine, struct wf_net 
 {
     WF_TRY(wf_cpu_engine_relay(engine, NULL, err));
     engine->net = net;
-    for (int peer = 0; peer < (int)engine->mesh.layout.ranks; peer++)
-        engine->remote[peer] = wf_net_is_remote(net, peer);
+    long local_ranks = 0;
+    for (int peer = 0; peer < (int)engine->mesh.layout.ranks; peer++) {
+        engine->remote[peer] =
+            wf_net_is_remote(net, engine->members ? engine->members[peer] : peer);
+        local_ranks += !engine->remote[peer];
+    }
+    engine->crowded = is_crowded(local_ranks);
     return WF_OK;
 }
 
 void wf_cpu_engine_destroy(struct wf_cpu_engine *engine)
 {
+    wf_cpu_teams_destroy(engine->teams);
     free(engine->remote);
     free(engine->scratch);
     free(engine->links);

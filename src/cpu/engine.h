@@ -7,6 +7,7 @@
 #include "proto/status.h"
 
 struct wf_cpu_engine;
+struct wf_cpu_teams;
 
 /* Does what wf_net_put does. Another thread lands such puts, and then calls wf_cpu_wake. */
 typedef void (*wf_cpu_relay_fn)(struct wf_cpu_engine *engine, int peer, uint64_t offset,
@@ -37,6 +38,9 @@ struct wf_cpu_engine {
     /* One of these carries the stores to them. The engine drives a network itself. */
     struct wf_net *net;
     wf_cpu_relay_fn relay;
+
+    struct wf_cpu_teams *teams; /* if not NULL, these run the collectives */
+    const int32_t *members;     /* in the engine of such a team: each one's rank on the network */
 };
 
 /* `mesh` and `status` must outlive it. */
@@ -63,18 +67,25 @@ struct wf_cpu_agent {
     void (*raise)(struct wf_cpu_task *task, const struct wf_fault *fault);
 };
 
-/* One rank's part of a group. The caller sets the first three members and zeroes the rest. */
+/* For a task that does only a part of its signature's reduction. */
+struct wf_cpu_arithmetic {
+    enum wf_operator op;
+    int divisor;
+};
+
+/* One rank's part of a group. The caller sets the first four members and zeroes the rest. */
 struct wf_cpu_task {
     struct wf_cpu_engine *engine;
     struct wf_work work;
-    const struct wf_cpu_agent *agent; /* or NULL */
+    const struct wf_cpu_agent *agent;           /* or NULL */
+    const struct wf_cpu_arithmetic *arithmetic; /* or NULL */
 
     uint32_t collectives_done, lanes_done;
     enum { WF_CPU_POSTING, WF_CPU_CHECKING, WF_CPU_WALKING } state;
     int checked; /* ranks whose header, or whose count of beats, has been seen */
     const struct wf_plan *plan;
     uint64_t beats_done;
-    bool failed;
+    bool failed, routed;          /* the second: the teams have started the current collective */
     bool sending, awaits_network; /* puts have yet to leave; it waits for a rank of another host */
     struct wf_vigil vigil;
 };

@@ -21,6 +21,7 @@ struct wf_reduction {
     int target_count;
     const uint64_t *scalars; /* WF_PREMUL only: one for each source, an element in the low bytes */
     size_t count;
+    int divisor; /* WF_AVG only: stands for the number of sources, unless it is 0 */
 };
 
 /* Pointers need only element alignment. A target may be the very same range as a source; ranges do

@@ -58,6 +58,11 @@ WF_INLINE void store(char *to, vector value, size_t bytes)
     memcpy(to, bytes == sizeof value ? (void *)&value : &word, bytes);
 }
 
+WF_INLINE int divisor_of(const struct wf_reduction *job)
+{
+    return job->divisor ? job->divisor : job->source_count;
+}
+
 WF_INLINE void take_source(struct recipe recipe, const struct wf_reduction *job, int source,
                            bool first, size_t at, struct stride stride, vector factor, vector *sums)
 {
@@ -85,8 +90,7 @@ WF_INLINE void reduce_stride(struct recipe recipe, const struct wf_reduction *jo
     UNROLLED
     for (int i = 0; i < stride.vectors * recipe.parts; i++) {
         if (recipe.divide)
-            sums[i] =
-                recipe.divide(sums[i], job->source_count, stride.bytes / recipe.element_bytes);
+            sums[i] = recipe.divide(sums[i], divisor_of(job), stride.bytes / recipe.element_bytes);
         vector *result = &results[i / recipe.parts];
         *result = recipe.narrow(*result, sums[i], i % recipe.parts);
     }
@@ -110,7 +114,7 @@ SPECIALISED void reduce_with(struct recipe recipe, const struct wf_reduction *re
 {
     const struct wf_reduction job = *reduction; /* A copy, which the stores cannot alias. */
     size_t at = 0, end = job.count * recipe.element_bytes;
-    vector factor = recipe.reciprocal ? recipe.reciprocal(job.source_count) : (vector){ 0 };
+    vector factor = recipe.reciprocal ? recipe.reciprocal(divisor_of(&job)) : (vector){ 0 };
     int most = recipe.unrolled ? ACCUMULATORS / recipe.parts : 1;
     for (; end - at >= most * sizeof(vector); at += most * sizeof(vector))
         reduce_stride(recipe, &job, at, (struct stride){ most, sizeof(vector) }, factor);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cpu/task.h"
+#include "cpu/teams.h"
 #include "cpu/wait.h"
 
 #define SPINS_BEFORE_WAKING 16 /* a peer that is awake needs no fence of ours */
@@ -74,7 +75,7 @@ static bool look(struct wf_cpu_task *tasks, size_t count, uint64_t now_ns)
         if (!wf_vigil_look(&task->vigil, task->engine->status, now_ns))
             wf_cpu_give_up(task, WF_FAULT_STOPPED, -1, none, none);
         task->awaits_network = false;
-        wf_cpu_await_collectives(task);
+        (task->engine->teams ? wf_cpu_await_routes : wf_cpu_await_collectives)(task);
         wf_cpu_await_transfers(task);
         wf_cpu_await_network(task);
         news |= task->failed || task->vigil.departures != task->vigil.latest_departures;
@@ -95,13 +96,16 @@ static void idle(struct wf_cpu_wait *wait, struct wf_cpu_task *first, size_t cou
     /* Only one task's doorbell, or its network, can end the sleep. */
     if (first->awaits_network)
         wf_cpu_wait_on_network(wait, engine->net, open == 1);
+    else if (open == 1 && engine->net)
+        wf_cpu_wait_beside_network(wait);
     else
-        wf_cpu_wait_sleep(wait, open == 1 && !engine->net);
+        wf_cpu_wait_sleep(wait, open == 1);
 }
 
 static bool advance(struct wf_cpu_task *task)
 {
-    bool moved = wf_cpu_advance_collectives(task);
+    bool moved =
+        task->engine->teams ? wf_cpu_advance_routes(task) : wf_cpu_advance_collectives(task);
     if (task->work.lane_count > 0)
         moved |= wf_cpu_advance_transfers(task);
     if (task->engine->net)

@@ -51,7 +51,8 @@ static inline void wf_cpu_put(struct wf_cpu_engine *engine, int peer, const void
 {
     uint64_t offset = (uint64_t)((const char *)to - wf_mesh_segment(&engine->mesh, peer));
     if (engine->net)
-        wf_net_put(engine->net, peer, offset, from, bytes);
+        wf_net_put(engine->net, engine->members ? engine->members[peer] : peer, offset, from,
+                   bytes);
     else
         engine->relay(engine, peer, offset, from, bytes);
 }

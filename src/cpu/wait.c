@@ -47,21 +47,34 @@ bool wf_cpu_wait_idle(struct wf_cpu_wait *wait, uint32_t *doorbell, bool crowded
     return false;
 }
 
-void wf_cpu_wait_sleep(struct wf_cpu_wait *wait, bool rung)
+static void sleep_on_doorbell(struct wf_cpu_wait *wait, uint64_t timeout_ns)
 {
-    struct timespec timeout =
-        wf_timespec(rung ? SLEEP_NS : wf_min((wait->now_ns - wait->since_ns) / 8, UNRUNG_SLEEP_NS));
+    struct timespec timeout = wf_timespec(timeout_ns);
     syscall(SYS_futex, wait->armed, FUTEX_WAIT, 1, &timeout, NULL, 0);
     __atomic_store_n(wait->armed, 0, __ATOMIC_RELAXED);
     wait->armed = NULL;
+}
+
+static uint64_t short_beside_age_ns(const struct wf_cpu_wait *wait, uint64_t most_ns)
+{
+    return wf_min((wait->now_ns - wait->since_ns) / 8, most_ns);
+}
+
+void wf_cpu_wait_sleep(struct wf_cpu_wait *wait, bool rung)
+{
+    sleep_on_doorbell(wait, rung ? SLEEP_NS : short_beside_age_ns(wait, UNRUNG_SLEEP_NS));
+}
+
+void wf_cpu_wait_beside_network(struct wf_cpu_wait *wait)
+{
+    sleep_on_doorbell(wait, wf_max(short_beside_age_ns(wait, NETWORK_SLEEP_NS), UNRUNG_SLEEP_NS));
 }
 
 void wf_cpu_wait_on_network(struct wf_cpu_wait *wait, struct wf_net *net, bool alone)
 {
     __atomic_store_n(wait->armed, 0, __ATOMIC_RELAXED);
     wait->armed = NULL;
-    wf_net_sleep(net, wf_min((wait->now_ns - wait->since_ns) / 8,
-                             alone ? NETWORK_SLEEP_NS : UNRUNG_SLEEP_NS));
+    wf_net_sleep(net, short_beside_age_ns(wait, alone ? NETWORK_SLEEP_NS : UNRUNG_SLEEP_NS));
 }
 
 void wf_doorbell_ring(uint32_t *doorbell)

@@ -20,6 +20,10 @@ bool wf_cpu_wait_idle(struct wf_cpu_wait *wait, uint32_t *doorbell, bool crowded
 /* `rung` says that all news comes with a ring. If not, the sleep is short beside the wait's age. */
 void wf_cpu_wait_sleep(struct wf_cpu_wait *wait, bool rung);
 
+/* Instead, for news that comes with a ring, while other hosts may be held up by what they have sent
+ * and this rank has yet to receive. */
+void wf_cpu_wait_beside_network(struct wf_cpu_wait *wait);
+
 /* Instead, for news from another host. No ring ends this sleep, so it is short beside the wait's
  * age; and shorter still unless the wait is for that network `alone`. */
 struct wf_net;

@@ -67,6 +67,12 @@ def jobs_across_hosts():
         )
     for name in (EVERY, WINDOWS, SENDS, COLLECTIVES):
         yield random_job("processes", name, 1, 256 * KIB, ranks=4, hosts=1121)
+    # Several rails, with and without ranks to spare; and trees of three and four levels.
+    yield random_job("processes", EVERY, 1, MIB, ranks=7, hosts=1211221, seed=300)
+    yield random_job("processes", MIXED, 3, 12 * MIB, ranks=5, hosts=12121, seed=300)
+    for ranks, hosts, radix in ((5, APART, 2), (10, 12345, 3), (9, 123456711, 2)):
+        options = {"ranks": ranks, "hosts": hosts, "seed": 400, "WEFT_TREE_RADIX": radix}
+        yield random_job("processes", MIXED, 8, 256 * KIB, **options)
     yield random_job("processes", MIXED, 2, 16 * MIB, ranks=3, hosts=112, seed=100)
     for setting in (
         {"WEFT_STAGING_BYTES": 4096},

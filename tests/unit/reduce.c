@@ -108,7 +108,7 @@ static void run_trial(struct trial trial)
     char *before = memcpy(malloc(arena_bytes), arena, arena_bytes);
     check(&(struct wf_reduction){ trial.type, trial.op, (const void *const *)sources, trial.sources,
                                   targets, trial.targets, trial.op == WF_PREMUL ? scalars : NULL,
-                                  trial.count });
+                                  trial.count, 0 });
     for (int i = 0; i < trial.targets; i++)
         memcpy(before + ((char *)targets[i] - arena), targets[i], bytes);
     EXPECT(memcmp(before, arena, arena_bytes) == 0, "%s %s of %zu wrote outside its targets",
@@ -160,7 +160,7 @@ static void check_all_codes(enum wf_type type, enum wf_operator op, int sources,
 {
     check(&(struct wf_reduction){ type, op, (const void *[]){ left, right }, sources,
                                   (void *[]){ result }, 1,
-                                  (uint64_t[]){ scalar, ordinary_element(type) }, CODES });
+                                  (uint64_t[]){ scalar, ordinary_element(type) }, CODES, 0 });
 }
 
 CASE(every_pair_of_8_bit_values_is_right)
@@ -204,7 +204,7 @@ CASE(arrays_may_end_at_the_end_of_their_mapping)
         for (size_t count = 0; count < 70; count++) {
             void *array = pages + page - count * wf_type_bytes(type);
             check(&(struct wf_reduction){ type, WF_SUM, (const void *[]){ array, array }, 2, &array,
-                                          1, NULL, count });
+                                          1, NULL, count, 0 });
         }
 }
 
@@ -233,7 +233,7 @@ CASE(worked_examples_give_the_documented_bits)
         uint64_t out = 0;
         check(&(struct wf_reduction){ examples[i].type, examples[i].op,
                                       (const void *[]){ in, in + 1, in + 2 }, 3, (void *[]){ &out },
-                                      1, NULL, 1 });
+                                      1, NULL, 1, 0 });
         EXPECT(out == examples[i].expected, "example %zu gave %#" PRIx64, i, out);
     }
 }

@@ -107,8 +107,10 @@ void call_fill_input(const struct call *call, int pass, int rank, int ranks, voi
     fill_blocks(call, data_key(call, pass, rank), 0, call_input_blocks(call, ranks), input);
 }
 
-static void fill_reduced(const struct call *call, int pass, size_t block, int ranks, void *to)
+static void fill_reduced(const struct call *call, int pass, size_t block, const struct order *order,
+                         void *to)
 {
+    int ranks = order->ranks;
     uint64_t keys[MAX_RANKS], scalars[MAX_RANKS], inputs[MAX_RANKS];
     for (int rank = 0; rank < ranks; rank++) {
         keys[rank] = data_key(call, pass, rank);
@@ -119,15 +121,17 @@ static void fill_reduced(const struct call *call, int pass, size_t block, int ra
         for (int rank = 0; rank < ranks; rank++)
             inputs[rank] = element_make(call->type, mix(keys[rank], index), call->wild);
         element_store(call->type, to, i,
-                      element_reduce(call->type, call->op, inputs, scalars, ranks));
+                      element_reduce(call->type, call->op, inputs, scalars, order));
     }
 }
 
-void call_fill_output(const struct call *call, int pass, int rank, int ranks, void *output)
+void call_fill_output(const struct call *call, int pass, int rank, const struct order *order,
+                      void *output)
 {
+    int ranks = order->ranks;
     size_t block = call_input_blocks(call, ranks) > 1 ? (size_t)rank : 0;
     if (call_reduces(call))
-        fill_reduced(call, pass, block, ranks, output);
+        fill_reduced(call, pass, block, order, output);
     else if (call_output_blocks(call, ranks) == 1)
         fill_blocks(call, data_key(call, pass, call->root), block, 1, output);
     else

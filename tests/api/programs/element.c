@@ -161,10 +161,10 @@ static double combine_floats(int op, double a, double b)
 }
 
 static uint64_t reduce_floats(const struct format *format, int op, const uint64_t *inputs,
-                              const uint64_t *scalars, int ranks)
+                              const uint64_t *scalars, int count, int ranks)
 {
     double result = 0;
-    for (int rank = 0; rank < ranks; rank++) {
+    for (int rank = 0; rank < count; rank++) {
         double input = decode(format, inputs[rank]);
         if (op == ncclAvg)
             input = round_wide(format, input * round_wide(format, 1.0 / ranks));
@@ -173,6 +173,32 @@ static uint64_t reduce_floats(const struct format *format, int op, const uint64_
         result = rank ? round_wide(format, combine_floats(op, result, input)) : input;
     }
     return encode(format, result);
+}
+
+static uint64_t reduce_across_hosts(const struct format *format, int op, const uint64_t *inputs,
+                                    const uint64_t *scalars, const struct order *order)
+{
+    uint64_t sums[MAX_RANKS], own[MAX_RANKS], own_scalars[MAX_RANKS];
+    int count = order->hosts;
+    for (int host = 0; host < count; host++) {
+        int size = 0;
+        for (int rank = 0; rank < order->ranks; rank++) {
+            own[size] = inputs[rank];
+            own_scalars[size] = scalars[rank];
+            size += order->host_of[rank] == host;
+        }
+        sums[host] = reduce_floats(format, op, own, own_scalars, size, order->ranks);
+    }
+    op = op >= ncclAvg ? ncclSum : op;
+    for (int teams; count > 1; count = teams) {
+        teams = (count + order->radix - 1) / order->radix;
+        for (int team = 0, first = 0, end; team < teams; team++, first = end) {
+            for (end = first; end < count && end * teams / count == team;)
+                end++;
+            sums[team] = reduce_floats(format, op, sums + first, scalars, end - first, 0);
+        }
+    }
+    return sums[0];
 }
 
 static uint64_t combine_integers(const struct format *format, int op, uint64_t a, uint64_t b)
@@ -199,12 +225,16 @@ static uint64_t reduce_integers(const struct format *format, int op, const uint6
 }
 
 uint64_t element_reduce(ncclDataType_t type, int op, const uint64_t *inputs,
-                        const uint64_t *scalars, int ranks)
+                        const uint64_t *scalars, const struct order *order)
 {
     const struct format *format = &formats[type];
+    int ranks = order->ranks;
     if (ranks == 1 && op < PREMUL_HOST) /* a copy, so not even saturated */
         return inputs[0];
-    return (format->bias ? reduce_floats : reduce_integers)(format, op, inputs, scalars, ranks);
+    if (!format->bias)
+        return reduce_integers(format, op, inputs, scalars, ranks);
+    return order->hosts > 1 ? reduce_across_hosts(format, op, inputs, scalars, order)
+                            : reduce_floats(format, op, inputs, scalars, ranks, ranks);
 }
 
 bool element_matches(ncclDataType_t type, int op, uint64_t expected, uint64_t got)

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "rig/scenario.h"
+
 /* After ncclSum to ncclAvg. */
 enum { PREMUL_HOST = ncclNumOps, PREMUL_DEVICE, OPERATOR_COUNT };
 
@@ -26,9 +28,16 @@ void element_store(ncclDataType_t type, void *array, size_t index, uint64_t bits
  * With `wild`, many are zeros, subnormal, huge, infinite or NaN instead. */
 uint64_t element_make(ncclDataType_t type, uint64_t random, bool wild);
 
+/* With several hosts, each combines its own ranks and rounds. Then teams of up to `radix` do the
+ * same with those results, until one is left. */
+struct order {
+    int ranks, hosts, radix;
+    int host_of[MAX_RANKS]; /* numbered by their lowest ranks */
+};
+
 /* Combines one input from each rank, in rank order. Only the premultiplied sums read `scalars`. */
 uint64_t element_reduce(ncclDataType_t type, int op, const uint64_t *inputs,
-                        const uint64_t *scalars, int ranks);
+                        const uint64_t *scalars, const struct order *order);
 
 /* Equal, or different only in a NaN's bits or in the sign of a zero that min or max chose. */
 bool element_matches(ncclDataType_t type, int op, uint64_t expected, uint64_t got);

@@ -1,9 +1,11 @@
 /* programs/image.c: a rank's memory before and after a program. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "programs/player.h"
 #include "rig/check.h"
+#include "rig/crew.h"
 
 static char *expected_at(const struct player *player, struct span span)
 {
@@ -46,21 +48,55 @@ static _Noreturn void report(const struct player *player, const struct program *
          at, expected, got);
 }
 
-/* Afterwards the expected image holds what was found, which may differ in unspecified bits. */
-static void verify_output(struct player *player, const struct program *program, int index,
-                          struct span output)
+/* GPU ranks combine in rank order wherever they are, and so do a few hosts of one rank each. */
+static struct order order_of(int ranks)
 {
-    const struct call *call = &program->calls[index];
-    char *expected = expected_at(player, output), *found = player->found + output.offset;
-    if (memcmp(expected, found, output.bytes) == 0)
-        return;
-    for (size_t i = 0; i < output.bytes / element_bytes(call->type); i++) {
+    const char *radix = getenv("WEFT_TREE_RADIX");
+    struct order order = { .ranks = ranks, .radix = radix ? (int)strtol(radix, NULL, 10) : 16 };
+    for (int rank = 0; rank < ranks; rank++) {
+        int first = 0;
+        while (crew_host(first) != crew_host(rank))
+            first++;
+        order.host_of[rank] = first < rank ? order.host_of[first] : order.hosts++;
+    }
+    if (device_is_gpu() || (order.hosts == ranks && ranks <= order.radix))
+        order.hosts = 1;
+    return order;
+}
+
+/* The first element that is wrong, or SIZE_MAX. */
+static size_t find_wrong(const struct call *call, const char *expected, const char *found,
+                         size_t bytes)
+{
+    if (memcmp(expected, found, bytes) == 0)
+        return SIZE_MAX;
+    for (size_t i = 0; i < bytes / element_bytes(call->type); i++) {
         uint64_t wanted = element_load(call->type, expected, i);
         uint64_t got = element_load(call->type, found, i);
         if (wanted != got &&
             !(call_reduces(call) && element_matches(call->type, call->op, wanted, got)))
-            report(player, program, index, "output index", i, wanted, got);
+            return i;
     }
+    return SIZE_MAX;
+}
+
+/* Afterwards the expected image holds what was found, which may differ in unspecified bits. */
+static void verify_output(struct player *player, const struct program *program, int index, int pass,
+                          struct span output)
+{
+    const struct call *call = &program->calls[index];
+    char *expected = expected_at(player, output), *found = player->found + output.offset;
+    struct order order = order_of(program->ranks);
+    call_fill_output(call, pass, player->rank, &order, expected);
+    size_t wrong = find_wrong(call, expected, found, output.bytes);
+    if (wrong != SIZE_MAX && order.hosts > order.radix) { /* A whole call may bypass the tree. */
+        order.radix = order.hosts;
+        call_fill_output(call, pass, player->rank, &order, expected);
+        wrong = find_wrong(call, expected, found, output.bytes);
+    }
+    if (wrong != SIZE_MAX)
+        report(player, program, index, "output index", wrong,
+               element_load(call->type, expected, wrong), element_load(call->type, found, wrong));
     memcpy(expected, found, output.bytes);
 }
 
@@ -111,8 +147,7 @@ void player_verify(struct player *player, const struct program *program, int pas
             struct span output = call_output(&program->calls[i], rank, ranks);
             if (!output.used || output.arena != arena)
                 continue;
-            call_fill_output(&program->calls[i], pass, rank, ranks, expected_at(player, output));
-            verify_output(player, program, i, output);
+            verify_output(player, program, i, pass, output);
         }
         verify_rest(player, program, arena);
     }

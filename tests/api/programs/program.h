@@ -92,6 +92,7 @@ struct span call_output(const struct call *call, int rank, int ranks);
 /* Data differs from one pass over a program to the next, as a graph's replays must notice. */
 uint64_t call_scalar(const struct call *call, int pass, int rank);
 void call_fill_input(const struct call *call, int pass, int rank, int ranks, void *input);
-void call_fill_output(const struct call *call, int pass, int rank, int ranks, void *output);
+void call_fill_output(const struct call *call, int pass, int rank, const struct order *order,
+                      void *output);
 
 void call_describe(const struct call *call, int rank, int ranks, char *text, size_t bytes);

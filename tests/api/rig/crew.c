@@ -200,14 +200,20 @@ static void apply_settings(const struct job *job, bool on)
     }
 }
 
-static void choose_host(const struct job *job)
+int crew_host(int rank)
 {
     char digits[24];
-    int count = snprintf(digits, sizeof digits, "%llu", (unsigned long long)job->hosts);
-    if (!job->hosts || crew.as_threads)
+    int count = snprintf(digits, sizeof digits, "%llu", (unsigned long long)job_current()->hosts);
+    return crew.as_threads ? 0 : digits[rank % count] - '0';
+}
+
+static void choose_host(void)
+{
+    int host = crew_host(my_rank);
+    if (!host)
         return;
-    setenv("NCCL_HOSTID", (char[]){ digits[my_rank % count], '\0' }, 1);
-    process_enter_host(digits[my_rank % count] - '1');
+    setenv("NCCL_HOSTID", (char[]){ (char)('0' + host), '\0' }, 1);
+    process_enter_host(host - 1);
 }
 
 static void report_success(const struct job *job, double seconds)
@@ -228,7 +234,7 @@ static void play_job(int index)
         set_deadline(job->deadline_s);
     }
     apply_settings(job, true);
-    choose_host(job);
+    choose_host();
     crew_note("started");
     meet(&board->whole_crew, crew.size);
     double start_s = now_s();

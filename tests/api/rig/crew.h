@@ -9,6 +9,9 @@ int crew_run(const struct job *jobs, int job_count, bool as_threads);
 
 bool crew_is_threads(void);
 
+/* The digit of the host that the current job puts a rank on, or 0 if it names none. */
+int crew_host(int rank);
+
 /* Waits for every thread that runs the current job's body. */
 void crew_meet(void);
 

@@ -1,0 +1,118 @@
+/* comm/cluster.c: segments for the ranks of this host, and a network for the others. */
+#include "comm/cluster.h"
+
+#include <unistd.h>
+
+#include "cpu/teams.h"
+
+static enum wf_cause check_hosts(const struct wf_comm *comm, const int32_t *firsts,
+                                 struct wf_error *err)
+{
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        int first = firsts[rank];
+        if (first < 0 || first > rank || firsts[first] != first ||
+            (first != firsts[comm->rank]) != wf_session_is_remote(comm->session, rank))
+            return wf_fail(err, WF_SYSTEM, rank, "run both as one user, with the same NCCL_HOSTID",
+                           "ranks %d and %d disagree about who is on their host", comm->rank, rank);
+    }
+    return WF_OK;
+}
+
+static enum wf_cause lay_out(struct wf_comm *comm, struct wf_hierarchy_request request,
+                             struct wf_error *err)
+{
+    WF_TRY(wf_segment_granule(NULL, &request.world.granule, err));
+    if (wf_hierarchy_is_flat(&request)) {
+        comm->fabric = wf_fabric_make(&request.world);
+        return WF_OK;
+    }
+    WF_TRY(wf_hierarchy_create(&comm->hierarchy, &request, err));
+    comm->fabric = comm->hierarchy.fabrics[comm->hierarchy.world_tier];
+    return WF_OK;
+}
+
+/* It has room for every peer, of which most programs use few, so pages come as they are touched. */
+static enum wf_cause create_sparse_segment(uint64_t bytes, int *fd, struct wf_error *err)
+{
+    WF_TRY(wf_segment_create(NULL, WF_FRONT_BYTES, fd, err));
+    if (wf_segment_commit(*fd, bytes - 1, 1, err) == WF_OK)
+        return WF_OK;
+    close(*fd);
+    return err->cause;
+}
+
+/* Once among all ranks, and once side by side for the team of this host. */
+static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct wf_error *err)
+{
+    uint64_t bytes = comm->fabric.layout.segment_bytes;
+    WF_TRY(wf_view_create(&comm->view, NULL, comm->ranks, bytes, err));
+    if (comm->hierarchy.ranks)
+        WF_TRY(wf_view_create(&comm->host_view, NULL, wf_hierarchy_width(&comm->hierarchy, 0),
+                              bytes, err));
+    for (int rank = 0, local = 0; rank < comm->ranks; rank++) {
+        if (wf_session_is_remote(comm->session, rank))
+            continue;
+        WF_TRY(wf_view_map(&comm->view, NULL, rank, fds[rank], bytes, err));
+        if (comm->hierarchy.ranks)
+            WF_TRY(wf_view_map(&comm->host_view, NULL, local++, fds[rank], bytes, err));
+    }
+    comm->mesh = (struct wf_mesh){ comm->view.base, comm->rank, comm->fabric.layout };
+    return WF_OK;
+}
+
+/* Collective. */
+static enum wf_cause share_segments(struct wf_comm *comm, struct wf_error *err)
+{
+    int fd, fds[WF_MAX_RANKS];
+    WF_TRY(create_sparse_segment(comm->fabric.layout.segment_bytes, &fd, err));
+    struct wf_share share = { .step = "sharing memory", .fd = fd, .fds = fds };
+    enum wf_cause cause = wf_session_gather(comm->session, WF_OK, &share, err);
+    close(fd);
+    WF_TRY(cause);
+    cause = map_segments(comm, fds, err);
+    wf_close_all(fds, comm->ranks);
+    return cause;
+}
+
+/* Collective. */
+static enum wf_cause open_network(struct wf_comm *comm, struct wf_net **net, struct wf_error *err)
+{
+    const struct wf_layout *layout = &comm->fabric.layout;
+    struct wf_net_request request = {
+        .session = comm->session,
+        .settings = &comm->settings,
+        .rank = comm->rank,
+        .ranks = comm->ranks,
+        .segment = wf_mesh_segment(&comm->mesh, comm->rank),
+        .first_offset = WF_FRONT_BYTES,
+        .segment_bytes = layout->segment_bytes,
+        .backlog_bytes =
+            comm->hierarchy.ranks ? comm->hierarchy.backlog_bytes : wf_layout_peer_bytes(layout),
+    };
+    WF_TRY(wf_net_create(&request, net, err));
+    wf_monitor_connect(&comm->monitor, *net);
+    return WF_OK;
+}
+
+static enum wf_cause start_engine(struct wf_comm *comm, struct wf_net *net, struct wf_error *err)
+{
+    WF_TRY(
+        wf_cpu_engine_create(&comm->cpu, &comm->mesh, comm->monitor.status, &comm->settings, err));
+    WF_TRY(wf_cpu_engine_connect(&comm->cpu, net, err));
+    if (!comm->hierarchy.ranks)
+        return WF_OK;
+    return wf_cpu_teams_create(&comm->cpu, &comm->hierarchy, comm->host_view.base, &comm->settings,
+                               err);
+}
+
+enum wf_cause wf_cluster_connect(struct wf_comm *comm, const struct wf_hierarchy_request *request,
+                                 struct wf_error *err)
+{
+    struct wf_net *net;
+    WF_TRY(check_hosts(comm, request->firsts, err));
+    WF_TRY(lay_out(comm, *request, err));
+    WF_TRY(share_segments(comm, err));
+    WF_TRY(open_network(comm, &net, err));
+    return wf_session_agree(comm->session, start_engine(comm, net, err), "starting the network",
+                            err);
+}
