@@ -153,21 +153,22 @@ static int last_step(const struct wf_cpu_teams *teams)
     return 2 * teams->route.length - 2;
 }
 
-static void copy(const struct wf_cpu_task *task, uint64_t chunk, const struct wf_route_copy *copy)
+static void copy_before(const struct wf_cpu_task *task, int step, uint64_t chunk)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): such calls have both buffers. */
-    memcpy(address_of(task, chunk, copy->to), address_of(task, chunk, copy->from), copy->bytes);
+    const struct wf_cpu_teams *teams = task->engine->teams;
+    struct wf_route_copy copy;
+    for (int i = 0;
+         wf_route_copy(teams->hierarchy, &teams->route, teams->rank, step, chunk, i, &copy); i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): see address_of. */
+        memcpy(address_of(task, chunk, copy.to), address_of(task, chunk, copy.from), copy.bytes);
 }
 
 static void end_step(const struct wf_cpu_task *task, int step)
 {
     struct wf_cpu_teams *teams = task->engine->teams;
-    struct wf_route_copy piece;
-    uint64_t chunk = teams->done[step]++;
-    for (int i = 0; step == last_step(teams) &&
-                    wf_route_unpack(teams->hierarchy, &teams->route, teams->rank, chunk, i, &piece);
-         i++)
-        copy(task, chunk, &piece);
+    if (step == last_step(teams))
+        copy_before(task, step + 1, teams->done[step]);
+    teams->done[step]++;
 }
 
 /* All members of a team must take its stages in one order: as if every step ran a chunk behind the
@@ -182,10 +183,7 @@ static bool start_step(struct wf_cpu_task *task, int depth)
     uint64_t chunk = done[step];
     if (chunk == chunks || chunk >= (step > 0 ? done[step - 1] : done[last] + WF_CHUNKS_IN_FLIGHT))
         return false;
-    struct wf_route_copy piece;
-    for (int i = 0; step == 0 && wf_route_pack(teams->hierarchy, &teams->route, chunk, i, &piece);
-         i++)
-        copy(task, chunk, &piece);
+    copy_before(task, step, chunk);
     struct wf_stage stage;
     if (wf_route_stage(teams->hierarchy, &teams->route, teams->rank, step, chunk, &stage))
         start_stage(task, &stage, step, chunk);

@@ -7,6 +7,7 @@
 #define SCRATCH_BYTES (4 * WF_MIB)
 #define CHUNK_UNIT 64
 
+#define COPY_BYTES_PER_NS 8
 #define MESSAGE_NS 5000 /* what each remote peer costs a sender and a receiver */
 
 static struct wf_route route_of(const struct wf_hierarchy *hierarchy, enum wf_route_shape shape)
@@ -29,10 +30,10 @@ uint64_t wf_route_scratch_bytes(const struct wf_hierarchy *hierarchy)
     return wf_max(SCRATCH_BYTES, wf_route_scratch_slots(hierarchy, &rails) * CHUNK_UNIT);
 }
 
-/* The others already send each byte across the network just once. */
-static bool has_stages(unsigned kind)
+static bool has_stages(const struct wf_hierarchy *hierarchy, const struct wf_route *route)
 {
-    return wf_kind_reduces(kind) || kind == WF_BROADCAST || kind == WF_ALL_GATHER;
+    return route->call.kind != WF_ALL_TO_ALL ||
+           (route->length == 2 && route->rails * hierarchy->hosts == hierarchy->ranks);
 }
 
 bool wf_route_make(const struct wf_hierarchy *hierarchy, enum wf_route_shape shape,
@@ -46,11 +47,13 @@ bool wf_route_make(const struct wf_hierarchy *hierarchy, enum wf_route_shape sha
     /* Reductions never go flat, so that their rounding does not change with the size. */
     if (shape == WF_BY_WORLD)
         return !wf_kind_reduces(call->kind);
+    if (call->kind == WF_GATHER || call->kind == WF_SCATTER) /* The root has only one rail. */
+        out->rails = 1;
     uint64_t room = scratch_bytes;
     if (wf_route_is_in_slots(out))
         room /= wf_route_scratch_slots(hierarchy, out);
     room = room / CHUNK_UNIT * CHUNK_UNIT;
-    if (!has_stages(call->kind) || room == 0 || (bytes > room && out->length > 2))
+    if (!has_stages(hierarchy, out) || room == 0 || (bytes > room && out->length > 2))
         return false;
     if (bytes > room) {
         out->chunk_bytes = wf_round_up(wf_div_up(bytes, wf_div_up(bytes, room)), CHUNK_UNIT);
@@ -84,7 +87,9 @@ static double cost_ns(const struct wf_hierarchy *hierarchy, const struct wf_rout
         sum += cost;
         most = cost > most ? cost : most;
     }
-    return sum + most * (double)(route->chunks - 1);
+    double copies = !wf_route_is_in_slots(route) ? 0 : route->call.kind == WF_ALL_TO_ALL ? 3 : 1;
+    double copy_ns = copies * (double)route->chunk_bytes * hierarchy->ranks / COPY_BYTES_PER_NS;
+    return sum + copy_ns + (most + copy_ns) * (double)(route->chunks - 1);
 }
 
 struct wf_route wf_route_choose(const struct wf_hierarchy *hierarchy,

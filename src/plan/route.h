@@ -67,9 +67,7 @@ struct wf_route_copy {
     uint64_t bytes;
 };
 
-/* Copy number `index` of those that come before a chunk's first stage, or after its last. False if
- * there are no more. */
-bool wf_route_pack(const struct wf_hierarchy *hierarchy, const struct wf_route *route,
-                   uint64_t chunk, int index, struct wf_route_copy *out);
-bool wf_route_unpack(const struct wf_hierarchy *hierarchy, const struct wf_route *route, int rank,
-                     uint64_t chunk, int index, struct wf_route_copy *out);
+/* Copy number `index` of those that come before a step of a chunk. The number of steps stands for
+ * the chunk's end. False if there are no more. */
+bool wf_route_copy(const struct wf_hierarchy *hierarchy, const struct wf_route *route, int rank,
+                   int step, uint64_t chunk, int index, struct wf_route_copy *out);

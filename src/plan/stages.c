@@ -5,7 +5,10 @@
  *   Reduce         reduce to rails    Reduce         gather to the root
  *   Broadcast      scatter to rails   Broadcast      spread
  *   AllGather      gather slots       AllGather      spread
+ *   Gather         gather slots       Gather         gather to the root
  *   ReduceScatter  reduce to rails    ReduceScatter  scatter slots
+ *   Scatter        scatter to rails   Scatter        scatter slots
+ *   AlltoAll       AlltoAll           AlltoAll
  *
  * With one rail, a team's first member stands for it, and the slots nest as the teams do. With
  * several, the path has two tiers, and rail j carries the j-th share of each host's slots. */
@@ -121,29 +124,41 @@ static struct wf_stage spread(const struct scene *scene, const struct sharing *s
 
 enum leg { UP, TOP, DOWN };
 
+static int root_member(const struct scene *scene)
+{
+    const struct wf_signature *call = &scene->route->call;
+    return wf_kind_has_root(call->kind) ? position(scene, scene->depth, (int)call->root).member : 0;
+}
+
+/* From the root's `in` to the rails, or from those to the root. Other teams have nothing to do. */
+static struct wf_stage along_root(const struct scene *scene, enum leg leg,
+                                  const struct sharing *sharing, struct wf_spot in,
+                                  struct wf_spot whole)
+{
+    struct wf_spot own = beyond(whole, sharing->own_at);
+    if (position(scene, scene->depth, (int)scene->route->call.root).team !=
+        position(scene, scene->depth, scene->rank).team)
+        return visit(scene);
+    return rooted(leg == UP ? in_parts(scene, WF_SCATTER, sharing, in, own)
+                            : in_parts(scene, WF_GATHER, sharing, own, whole),
+                  root_member(scene));
+}
+
 /* For the calls whose result is one vector. It takes shape in the output, where there is one. */
 static struct wf_stage vector_stage(const struct scene *scene, enum leg leg)
 {
     const struct wf_signature *call = &scene->route->call;
     struct sharing sharing = share(scene, scene->bytes, PART_UNIT);
-    struct wf_position root = position(scene, scene->depth, (int)call->root);
-    bool near_root = root.team == position(scene, scene->depth, scene->rank).team;
     struct wf_spot whole = { WF_IN_OUTPUT, scene->start };
     if (call->kind == WF_REDUCE && scene->rank != (int)call->root)
         whole = (struct wf_spot){ WF_IN_SCRATCH, 0 };
     struct wf_spot own = beyond(whole, sharing.own_at);
     struct wf_spot in = scene->depth == 0 ? (struct wf_spot){ WF_IN_INPUT, scene->start } : whole;
     if (leg == TOP)
-        return rooted(stage_of(scene, call->kind, sharing.own_bytes, own, own),
-                      call->kind == WF_ALL_REDUCE ? 0 : root.member);
-    if (call->kind != (leg == UP ? WF_BROADCAST : WF_REDUCE))
-        return leg == UP ? reduce_to_rails(scene, &sharing, in, whole)
-                         : spread(scene, &sharing, whole);
-    if (!near_root)
-        return visit(scene);
-    return rooted(leg == UP ? in_parts(scene, WF_SCATTER, &sharing, in, own)
-                            : in_parts(scene, WF_GATHER, &sharing, own, whole),
-                  root.member);
+        return rooted(stage_of(scene, call->kind, sharing.own_bytes, own, own), root_member(scene));
+    if (call->kind == (leg == UP ? WF_BROADCAST : WF_REDUCE))
+        return along_root(scene, leg, &sharing, in, whole);
+    return leg == UP ? reduce_to_rails(scene, &sharing, in, whole) : spread(scene, &sharing, whole);
 }
 
 /* How many slots one member of a team at `depth` stands for. */
@@ -165,6 +180,8 @@ static uint64_t all_slots(const struct wf_hierarchy *hierarchy, const struct wf_
 /* With several rails, the slots of this host follow in its own order. */
 uint64_t wf_route_scratch_slots(const struct wf_hierarchy *hierarchy, const struct wf_route *route)
 {
+    if (route->call.kind == WF_ALL_TO_ALL)
+        return 2 * (uint64_t)hierarchy->ranks;
     return all_slots(hierarchy, route) +
            slots_of_member(hierarchy, route, 1) * (uint64_t)route->rails;
 }
@@ -190,19 +207,23 @@ static uint64_t first_slot(const struct scene *scene, int depth, int rank)
     return index;
 }
 
+static bool gathers(enum wf_kind kind)
+{
+    return kind == WF_ALL_GATHER || kind == WF_GATHER;
+}
+
 /* The rank's piece of the buffer that has only its own block. */
 static struct wf_spot own_piece(const struct scene *scene)
 {
-    bool gathers = scene->route->call.kind == WF_ALL_GATHER;
-    return (struct wf_spot){ gathers ? WF_IN_INPUT : WF_IN_OUTPUT, scene->start };
+    return (struct wf_spot){ gathers(scene->route->call.kind) ? WF_IN_INPUT : WF_IN_OUTPUT,
+                             scene->start };
 }
 
 /* The stage in which each member has `bytes` at `part`, and the team all of them at `whole`. */
 static struct wf_stage exchange(const struct scene *scene, enum wf_kind kind, uint64_t bytes,
                                 struct wf_spot part, struct wf_spot whole)
 {
-    bool gathers = kind == WF_ALL_GATHER || kind == WF_GATHER;
-    return stage_of(scene, kind, bytes, gathers ? part : whole, gathers ? whole : part);
+    return stage_of(scene, kind, bytes, gathers(kind) ? part : whole, gathers(kind) ? whole : part);
 }
 
 /* Between the ranks' own slots and those of their rails. */
@@ -225,19 +246,36 @@ static struct wf_stage rail_slot_stage(const struct scene *scene, enum leg leg)
 static struct wf_stage slot_stage(const struct scene *scene, enum leg leg)
 {
     const struct wf_route *route = scene->route;
+    enum wf_kind kind = route->call.kind;
     struct sharing all = share(scene, all_slots(scene->hierarchy, route) * scene->bytes, 1);
-    if (leg == DOWN && route->call.kind == WF_ALL_GATHER)
-        return spread(scene, &all, slot(scene, 0));
-    if (leg == UP && route->call.kind == WF_REDUCE_SCATTER)
-        return reduce_to_rails(scene, &all, slot(scene, 0), slot(scene, 0));
+    if (leg == (gathers(kind) ? DOWN : UP)) {
+        if (wf_kind_has_root(kind))
+            return along_root(scene, leg, &all, slot(scene, 0), slot(scene, 0));
+        return leg == DOWN ? spread(scene, &all, slot(scene, 0))
+                           : reduce_to_rails(scene, &all, slot(scene, 0), slot(scene, 0));
+    }
     if (route->rails > 1)
         return rail_slot_stage(scene, leg);
     int depth = scene->depth;
-    enum wf_kind kind = leg == TOP ? route->call.kind : leg == UP ? WF_GATHER : WF_SCATTER;
-    return exchange(scene, kind, slots_of_member(scene->hierarchy, route, depth) * scene->bytes,
-                    depth == 0 ? own_piece(scene)
-                               : slot(scene, first_slot(scene, depth, scene->rank)),
-                    slot(scene, first_slot(scene, depth + 1, scene->rank)));
+    struct wf_spot part =
+        depth == 0 ? own_piece(scene) : slot(scene, first_slot(scene, depth, scene->rank));
+    struct wf_stage stage = exchange(scene,
+                                     leg == TOP  ? kind
+                                     : leg == UP ? WF_GATHER
+                                                 : WF_SCATTER,
+                                     slots_of_member(scene->hierarchy, route, depth) * scene->bytes,
+                                     part, slot(scene, first_slot(scene, depth + 1, scene->rank)));
+    return rooted(stage, leg == TOP ? root_member(scene) : 0);
+}
+
+/* Every rank has a rail. Each stage sends the first half of the slots and fills the second, and
+ * between them the slots are sorted by host instead of by rail. */
+static struct wf_stage all_to_all_stage(const struct scene *scene, enum leg leg)
+{
+    const struct wf_hierarchy *hierarchy = scene->hierarchy;
+    uint64_t slots = (uint64_t)(leg == UP ? hierarchy->hosts : hierarchy->rails);
+    return stage_of(scene, WF_ALL_TO_ALL, slots * scene->bytes, slot(scene, 0),
+                    slot(scene, (uint64_t)hierarchy->ranks));
 }
 
 bool wf_route_stage(const struct wf_hierarchy *hierarchy, const struct wf_route *route, int rank,
@@ -256,34 +294,54 @@ bool wf_route_stage(const struct wf_hierarchy *hierarchy, const struct wf_route 
     if (scene.depth > 0 &&
         (rail_of(&scene) >= (uint64_t)route->rails || !position(&scene, scene.depth, rank).present))
         return false;
+    if (route->call.kind == WF_ALL_TO_ALL) {
+        *out = all_to_all_stage(&scene, leg);
+        return leg != DOWN;
+    }
     *out = (wf_route_is_in_slots(route) ? slot_stage : vector_stage)(&scene, leg);
     return leg != TOP || out->work.count > 0;
 }
 
-bool wf_route_pack(const struct wf_hierarchy *hierarchy, const struct wf_route *route,
-                   uint64_t chunk, int index, struct wf_route_copy *out)
+static uint64_t slot_by_host(const struct wf_hierarchy *hierarchy, int rank)
 {
-    struct scene scene = scene_of(hierarchy, route, index, 0, chunk);
-    if (!wf_route_is_in_slots(route) || route->call.kind != WF_REDUCE_SCATTER ||
-        index >= hierarchy->ranks)
-        return false;
-    struct wf_spot piece = { WF_IN_INPUT, (uint64_t)index * block_bytes(route) + scene.start };
-    *out = (struct wf_route_copy){ piece, slot(&scene, first_slot(&scene, 0, index)), scene.bytes };
-    return true;
+    struct wf_seat seat = hierarchy->seats[rank];
+    return (uint64_t)hierarchy->starts[seat.host] + (uint64_t)seat.local;
 }
 
-bool wf_route_unpack(const struct wf_hierarchy *hierarchy, const struct wf_route *route, int rank,
-                     uint64_t chunk, int index, struct wf_route_copy *out)
+/* The copy of the piece that is for rank `other`, or from it. */
+static bool copy_piece(const struct scene *scene, int step, int other, struct wf_route_copy *out)
 {
-    struct scene scene = scene_of(hierarchy, route, rank, 0, chunk);
-    if (!wf_route_is_in_slots(route) || index >= hierarchy->ranks)
-        return false;
-    if (route->call.kind == WF_REDUCE_SCATTER) {
-        *out = (struct wf_route_copy){ slot(&scene, all_slots(hierarchy, route) + rail_of(&scene)),
-                                       own_piece(&scene), scene.bytes };
-        return index == 0 && route->rails > 1 && slots_of_member(hierarchy, route, 1) > 1;
+    const struct wf_hierarchy *hierarchy = scene->hierarchy;
+    const struct wf_signature *call = &scene->route->call;
+    uint64_t in_block = (uint64_t)other * block_bytes(scene->route) + scene->start;
+    uint64_t index = first_slot(scene, 0, other), second_half = (uint64_t)hierarchy->ranks;
+    if (step == 0) {
+        *out =
+            (struct wf_route_copy){ { WF_IN_INPUT, in_block }, slot(scene, index), scene->bytes };
+        return !gathers(call->kind);
     }
-    struct wf_spot piece = { WF_IN_OUTPUT, (uint64_t)index * block_bytes(route) + scene.start };
-    *out = (struct wf_route_copy){ slot(&scene, first_slot(&scene, 0, index)), piece, scene.bytes };
-    return true;
+    if (step < 2 * scene->route->length - 1) {
+        *out = (struct wf_route_copy){ slot(scene, second_half + index),
+                                       slot(scene, slot_by_host(hierarchy, other)), scene->bytes };
+        return call->kind == WF_ALL_TO_ALL && step == 1;
+    }
+    if (call->kind == WF_ALL_TO_ALL)
+        index = second_half + slot_by_host(hierarchy, other);
+    *out = (struct wf_route_copy){ slot(scene, index), { WF_IN_OUTPUT, in_block }, scene->bytes };
+    return gathers(call->kind) || call->kind == WF_ALL_TO_ALL;
+}
+
+bool wf_route_copy(const struct wf_hierarchy *hierarchy, const struct wf_route *route, int rank,
+                   int step, uint64_t chunk, int index, struct wf_route_copy *out)
+{
+    const struct wf_signature *call = &route->call;
+    if (!wf_route_is_in_slots(route) || index >= hierarchy->ranks ||
+        (wf_kind_has_root(call->kind) && rank != (int)call->root))
+        return false;
+    struct scene scene = scene_of(hierarchy, route, rank, 0, chunk);
+    if (call->kind != WF_REDUCE_SCATTER || step < 2 * route->length - 1)
+        return copy_piece(&scene, step, index, out);
+    *out = (struct wf_route_copy){ slot(&scene, all_slots(hierarchy, route) + rail_of(&scene)),
+                                   own_piece(&scene), scene.bytes };
+    return index == 0 && route->rails > 1 && slots_of_member(hierarchy, route, 1) > 1;
 }

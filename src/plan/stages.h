@@ -5,8 +5,8 @@
 /* Whether a chunk has a piece of every rank's block, each in a slot of the scratch area. */
 static inline bool wf_route_is_in_slots(const struct wf_route *route)
 {
-    return route->length > 1 &&
-           (route->call.kind == WF_ALL_GATHER || route->call.kind == WF_REDUCE_SCATTER);
+    return route->length > 1 && route->call.kind != WF_ALL_REDUCE &&
+           route->call.kind != WF_REDUCE && route->call.kind != WF_BROADCAST;
 }
 
 /* How many there are, with those that pad a smaller team to the size of the largest. */

@@ -13,3 +13,8 @@ def test_the_checker_proves_that(case, medium):
 @each_case("checker", "mutations", "host_mutations")
 def test_the_checker_rejects(case):
     run_case(case)
+
+
+@each_case("checker", "routes")
+def test_across_hosts(case):
+    run_case(case)
