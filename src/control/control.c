@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/thread.h"
 #include "control/reception.h"
@@ -17,6 +19,7 @@
 #define HURRY_NS (50 * WF_MS)
 #define STOPPED_NS (2 * WF_SECOND) /* between two turns: the process cannot have been running */
 #define NOTES 16
+#define EVENTS 64
 
 static unsigned generation;
 static struct wf_network_choice network;
@@ -28,7 +31,9 @@ static struct control {
     int epoll, wake;
     struct wf_inbox *inboxes;
     struct wf_port *ports;
+    WF_ARRAY(struct wf_watch) watches; /* by descriptor */
     uint64_t hurry_until_ns;
+    int sleep_ms; /* after this turn */
     struct note {
         struct wf_key inbox;
         struct wf_error why;
@@ -83,40 +88,65 @@ void wf_control_hurry(void)
     wf_control_wake();
 }
 
+void wf_control_tick_within(uint64_t delay_ns)
+{
+    control.sleep_ms = (int)wf_min((uint64_t)control.sleep_ms, delay_ns / WF_MS + 1);
+}
+
+struct wf_watch *wf_control_watched(int fd)
+{
+    return &control.watches.items[fd];
+}
+
 /* Edge-triggered, so a socket that cannot be served now does not make the thread spin. */
-int wf_control_watch(int fd, uint32_t events)
+struct wf_watch *wf_control_watch(int fd, uint32_t events)
 {
     struct epoll_event event = { .events = events | EPOLLET, .data.fd = fd };
-    return epoll_ctl(control.epoll, EPOLL_CTL_ADD, fd, &event);
+    size_t more = wf_max((size_t)fd + 1, control.watches.count) - control.watches.count;
+    if (!WF_ARRAY_RESERVE(control.watches, more))
+        return NULL;
+    memset(control.watches.items + control.watches.count, 0, more * sizeof(struct wf_watch));
+    control.watches.count += more;
+    if (epoll_ctl(control.epoll, EPOLL_CTL_ADD, fd, &event) != 0 && errno != EEXIST)
+        return NULL;
+    return wf_control_watched(fd);
 }
 
 /* Closing alone would leave it watched for as long as a child that was just spawned has a copy. */
 void wf_control_unwatch(int fd)
 {
+    if (fd < 0 || (size_t)fd >= control.watches.count)
+        return;
     epoll_ctl(control.epoll, EPOLL_CTL_DEL, fd, NULL);
+    *wf_control_watched(fd) = (struct wf_watch){ 0 };
 }
 
 enum wf_cause wf_port_open(struct wf_port *port, int fd, void (*ready)(struct wf_port *),
                            struct wf_error *err)
 {
-    if (ready && wf_control_watch(fd, EPOLLIN) != 0) {
+    struct wf_watch *watch = ready ? wf_control_watch(fd, EPOLLIN) : NULL;
+    if (ready && !watch) {
         wf_fail_errno(err, "cannot watch a socket");
         close(fd);
         return err->cause;
     }
-    *port = (struct wf_port){ control.ports, fd, ready };
+    if (watch)
+        watch->port = port;
+    *port = (struct wf_port){ control.ports, &control.ports, fd, ready };
+    if (port->next)
+        port->next->link = &port->next;
     control.ports = port;
     return WF_OK;
 }
 
 void wf_port_close(struct wf_port *port)
 {
-    struct wf_port **at = &control.ports;
-    while (*at && *at != port)
-        at = &(*at)->next;
-    if (!*at)
-        return; /* It belonged to the parent of a fork. */
-    *at = port->next;
+    if (!port->link)
+        return; /* It was never open, or belonged to the parent of a fork. */
+    *port->link = port->next;
+    if (port->next)
+        port->next->link = port->link;
+    port->link = NULL;
     wf_control_unwatch(port->fd);
     close(port->fd);
 }
@@ -124,8 +154,11 @@ void wf_port_close(struct wf_port *port)
 /* Unwatches nothing, since a forked child shares its parent's epoll. */
 static void close_everything(void)
 {
-    for (; control.ports; control.ports = control.ports->next)
+    for (; control.ports; control.ports = control.ports->next) {
         close(control.ports->fd);
+        control.ports->link = NULL;
+    }
+    free(control.watches.items);
     wf_reception_close();
     wf_switchboard_close();
     const int fds[] = { control.epoll, control.wake };
@@ -202,13 +235,25 @@ static void serve_event(const struct epoll_event *event)
     eventfd_t wakes;
     if (fd == control.wake)
         eventfd_read(fd, &wakes);
-    if (event->events & (EPOLLHUP | EPOLLRDHUP | EPOLLERR))
-        wf_switchboard_hear_hang_up(fd);
-    struct wf_port *port = control.ports;
-    while (port && port->fd != fd)
-        port = port->next;
-    if (port && port->ready)
-        port->ready(port);
+    struct wf_watch *watch = wf_control_watched(fd);
+    watch->stirred = true;
+    if (watch->line && event->events & (EPOLLHUP | EPOLLRDHUP | EPOLLERR))
+        wf_switchboard_hear_hang_up(watch->line);
+    if (watch->port)
+        watch->port->ready(watch->port);
+}
+
+/* Reads all that has been sent so far. No descriptor is on the list of events twice, so a flood
+ * cannot keep it going. */
+static void catch_up(void)
+{
+    struct epoll_event events[EVENTS];
+    int count = EVENTS;
+    for (size_t seen = 0; count == EVENTS && seen < control.watches.count; seen += EVENTS) {
+        count = epoll_wait(control.epoll, events, EVENTS, 0);
+        for (int i = 0; i < count; i++)
+            serve_event(&events[i]);
+    }
 }
 
 static void report_break(struct wf_line *line)
@@ -228,9 +273,14 @@ static void report_break(struct wf_line *line)
 static void serve(const struct epoll_event *events, int event_count)
 {
     note_turn();
+    control.sleep_ms = TICK_MS;
     for (int i = 0; i < event_count; i++)
         serve_event(&events[i]);
-    wf_reception_serve(wf_switchboard_flush()); /* Last words go before the news of a break. */
+    if (wf_switchboard_flush()) { /* Last words go before the news of a break. */
+        catch_up();
+        wf_control_tick_within(0); /* for the lines that it has stirred */
+    }
+    wf_reception_serve();
     wf_switchboard_report(report_break);
     FOR_EACH_INBOX(inbox)
     inbox->handlers->tick(inbox, wf_now_ns());
@@ -244,10 +294,10 @@ static void *run(void *started)
         bool soon = wf_switchboard_tidy() || wf_now_ns() < control.hurry_until_ns;
         if (!control.inboxes && wf_switchboard_is_empty())
             break;
-        struct epoll_event events[64];
-        int epoll = control.epoll;
+        struct epoll_event events[EVENTS];
+        int epoll = control.epoll, sleep_ms = soon ? 1 : control.sleep_ms;
         wf_control_unlock();
-        int count = epoll_wait(epoll, events, WF_LENGTH(events), soon ? 1 : TICK_MS);
+        int count = epoll_wait(epoll, events, EVENTS, sleep_ms);
         wf_control_lock();
         serve(events, count);
     }
@@ -283,7 +333,7 @@ static enum wf_cause start(struct wf_error *err)
     note_turn();
     control.epoll = epoll_create1(EPOLL_CLOEXEC);
     control.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (control.epoll < 0 || control.wake < 0 || wf_control_watch(control.wake, EPOLLIN) != 0) {
+    if (control.epoll < 0 || control.wake < 0 || !wf_control_watch(control.wake, EPOLLIN)) {
         wf_fail_errno(err, "cannot set up the control thread");
         goto fail;
     }

@@ -36,7 +36,7 @@ uint64_t wf_control_elapsed_ns(uint64_t since_ns);
 
 /* A descriptor that the control thread watches, and that a forked child closes. */
 struct wf_port {
-    struct wf_port *next;
+    struct wf_port *next, **link; /* the second points at it, while it is open */
     int fd;
     void (*ready)(struct wf_port *port); /* when more can be read; it may close any port */
 };
@@ -75,6 +75,11 @@ enum wf_cause wf_control_get_line(const struct wf_process *process, struct wf_li
                                   struct wf_error *err);
 void wf_control_put_line(struct wf_line *line);
 
+/* The same for a process of this host; for any other, *out is NULL and nothing is dialed. *spare is
+ * a socket that saves time from one call to the next: it starts as -1, and the caller closes it. */
+enum wf_cause wf_control_get_local_line(const struct wf_process *process, int *spare,
+                                        struct wf_line **out, struct wf_error *err);
+
 /* A line that nobody shares; and once it is connected, its socket, which breaks it. */
 enum wf_cause wf_control_get_own_line(const struct wf_process *process, struct wf_line **out,
                                       struct wf_error *err);
@@ -101,3 +106,6 @@ void wf_inbox_leave_note(const struct wf_inbox *inbox, const struct wf_error *wh
 
 /* Makes ticks come every millisecond for a while, when news is expected that must be polled for. */
 void wf_control_hurry(void);
+
+/* For a handler: makes the next tick come no later than that. */
+void wf_control_tick_within(uint64_t delay_ns);

@@ -12,9 +12,10 @@ struct wf_dial {
     bool for_data;
     int started;
     struct wf_attempt {
-        int fd;    /* -1 once it has failed */
-        int code;  /* the errno of that */
-        bool open; /* the other host has answered */
+        int fd;       /* -1 once it has failed */
+        int code;     /* the errno of that */
+        bool open;    /* the other host has answered */
+        bool watched; /* for whoever waits on `fd` */
         size_t got;
         unsigned char heard[sizeof(struct wf_key) + 1];
     } attempts[WF_MAX_ADDRESSES];

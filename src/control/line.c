@@ -2,8 +2,10 @@
 #include "control/line.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -47,9 +49,12 @@ enum wf_cause wf_line_create(const struct wf_origin *origin, const struct wf_pro
     struct wf_line *line = malloc(sizeof *line);
     if (!line)
         return wf_fail_memory(err, "a control connection");
-    *line = (struct wf_line){
-        .process = *process, .origin = origin, .own = own, .fd = -1, .queue_end = &line->queue
-    };
+    *line = (struct wf_line){ .process = *process,
+                              .origin = origin,
+                              .own = own,
+                              .fd = -1,
+                              .wake_fd = -1,
+                              .queue_end = &line->queue };
     if (open_line(line, err) != WF_OK) {
         free(line);
         return err->cause;
@@ -57,6 +62,36 @@ enum wf_cause wf_line_create(const struct wf_origin *origin, const struct wf_pro
     wf_line_flush(line);
     *out = line;
     return WF_OK;
+}
+
+enum wf_cause wf_line_create_local(const struct wf_origin *origin, const struct wf_process *process,
+                                   int *spare, struct wf_line **out, struct wf_error *err)
+{
+    *out = NULL;
+    if (process->host_id != origin->process.host_id)
+        return WF_OK;
+    if (*spare < 0 && (*spare = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) < 0)
+        return wf_fail_errno(err, "cannot open a control socket");
+    struct wf_line trial = {
+        .process = *process, .origin = origin, .local = true, .fd = *spare, .wake_fd = -1
+    };
+    if (!try_to_connect(&trial))
+        return WF_OK;
+    struct wf_line *line = malloc(sizeof *line);
+    if (!line)
+        return wf_fail_memory(err, "a control connection");
+    *line = trial;
+    line->queue_end = &line->queue;
+    *spare = -1;
+    wf_line_flush(line);
+    *out = line;
+    return WF_OK;
+}
+
+bool wf_line_is_drained(const struct wf_line *line)
+{
+    int bytes = 0;
+    return !line->queue && (line->fd < 0 || ioctl(line->fd, SIOCOUTQ, &bytes) != 0 || bytes == 0);
 }
 
 static void dequeue(struct wf_line *line)
@@ -91,7 +126,7 @@ static void go_on_dialing(struct wf_line *line)
     const struct wf_process *self = &line->origin->process;
     int fd = wf_dial_step(line->dial,
                           wf_control_elapsed_ns(line->dial->since_ns) > line->origin->dial_ns);
-    line->stalled = fd != WF_DIAL_FAILED; /* A new socket has yet to be watched. */
+    line->dialed_ns = wf_now_ns();
     line->broken = fd == WF_DIAL_FAILED;
     if (fd >= 0) {
         line->fd = fd;
@@ -170,7 +205,8 @@ void wf_line_send(struct wf_line *line, struct wf_message *message)
     }
     *line->queue_end = message;
     line->queue_end = &message->next;
-    wf_line_flush(line);
+    if (!line->dial)
+        wf_line_flush(line);
 }
 
 struct wf_caller wf_caller_make(int fd, const struct wf_key *pass)

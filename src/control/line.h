@@ -13,7 +13,8 @@ struct wf_origin {
 };
 
 struct wf_line {
-    struct wf_line *next;
+    struct wf_line *next, *next_busy; /* in its row of the table; among those that need work */
+    bool busy;
     struct wf_process process;
     const struct wf_origin *origin;
     bool local;           /* the process is on this host */
@@ -21,6 +22,8 @@ struct wf_line {
     int fd;               /* -1 while it dials */
     bool watched;         /* by the control thread */
     struct wf_dial *dial; /* or NULL */
+    uint64_t dialed_ns;   /* its latest step */
+    int wake_fd;          /* -1, or an eventfd to ring when it has sent all or is broken */
     char why[256];        /* it is broken; empty if the process has simply ended */
     int shortage;         /* the errno, if that is for want of something in this process */
     uint64_t broken_ns;
@@ -36,6 +39,13 @@ struct wf_line {
 enum wf_cause wf_line_create(const struct wf_origin *origin, const struct wf_process *process,
                              bool own, struct wf_line **out, struct wf_error *err);
 void wf_line_destroy(struct wf_line *line);
+
+/* As wf_control_get_local_line. */
+enum wf_cause wf_line_create_local(const struct wf_origin *origin, const struct wf_process *process,
+                                   int *spare, struct wf_line **out, struct wf_error *err);
+
+/* Whether all that it was given has reached the other host. */
+bool wf_line_is_drained(const struct wf_line *line);
 
 /* For a line whose socket has been closed from the other end. */
 void wf_line_break(struct wf_line *line);

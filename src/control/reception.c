@@ -18,10 +18,11 @@
 #define MAX_UNPROVEN 64
 #define PROOF_NS (10 * WF_SECOND)
 #define CROWDED_PROOF_NS WF_SECOND
+#define PROOF_CHECK_NS (50 * WF_MS)
 
 struct visit {
     struct wf_port port;
-    struct visit *next;
+    struct visit *next, **link; /* the second points at it */
     struct wf_caller caller;
     uint64_t since_ns;
     bool over_tcp;
@@ -36,7 +37,8 @@ static struct reception {
     bool listening;
     struct wf_port tcp[WF_MAX_ADDRESSES];
     int tcp_count;
-    bool behind; /* something could not be accepted or read, and no event will tell again */
+    bool unaccepted, unread;    /* something had to wait, and no event will tell again */
+    uint64_t checked_ns;        /* for slow callers */
     uint64_t refusing_since_ns; /* when accepting began to fail, or 0 */
     struct visit *visits;
     int unproven;
@@ -65,16 +67,15 @@ static void note_trouble(const char *action)
 {
     struct wf_error err;
     wf_fail_errno(&err, "cannot %s", action);
-    reception.behind = true;
+    reception.unaccepted = reception.unread = true;
     reception.trouble(&err);
 }
 
 static void drop(struct visit *visit)
 {
-    struct visit **at = &reception.visits;
-    while (*at != visit)
-        at = &(*at)->next;
-    *at = visit->next;
+    *visit->link = visit->next;
+    if (visit->next)
+        visit->next->link = visit->link;
     reception.unproven -= !visit->caller.proven;
     wf_port_close(&visit->port);
     wf_caller_clear(&visit->caller);
@@ -125,6 +126,9 @@ static bool admit(int fd, bool over_tcp)
         return false;
     }
     visit->next = reception.visits;
+    visit->link = &reception.visits;
+    if (visit->next)
+        visit->next->link = &visit->next;
     visit->caller = wf_caller_make(fd, &reception.process.pass);
     visit->since_ns = wf_now_ns();
     visit->over_tcp = over_tcp;
@@ -163,7 +167,7 @@ static void accept_callers(struct wf_port *listener)
             return;
         }
     }
-    reception.behind = true;
+    reception.unaccepted = true;
 }
 
 /* Takes over `fd`, which may be -1. */
@@ -223,6 +227,7 @@ void wf_reception_hang_up(const struct wf_key *name, const char *why)
 
 static void drop_slow_callers(void)
 {
+    reception.checked_ns = wf_now_ns();
     uint64_t limit_ns = reception.unproven < MAX_UNPROVEN ? PROOF_NS : CROWDED_PROOF_NS;
     for (struct visit *visit = reception.visits, *next; visit; visit = next) {
         next = visit->next;
@@ -233,20 +238,23 @@ static void drop_slow_callers(void)
     }
 }
 
-void wf_reception_serve(bool drain)
+void wf_reception_serve(void)
 {
-    if (drain || reception.behind) {
-        reception.behind = false;
+    if (reception.unread) {
+        reception.unread = false;
         for (struct visit *visit = reception.visits, *next; visit; visit = next) {
             next = visit->next;
             read_caller(&visit->port);
         }
+    }
+    if (reception.unaccepted) {
+        reception.unaccepted = false;
         if (reception.listening)
             accept_callers(&reception.listener);
         for (int i = 0; i < reception.tcp_count; i++)
             accept_callers(&reception.tcp[i]);
     }
-    if (reception.unproven > 0)
+    if (reception.unproven > 0 && wf_now_ns() - reception.checked_ns > PROOF_CHECK_NS)
         drop_slow_callers();
 }
 

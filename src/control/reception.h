@@ -15,8 +15,8 @@ bool wf_reception_hears(const struct wf_key *name);
 /* Ends those connections, with the reason why this process cannot connect back. */
 void wf_reception_hang_up(const struct wf_key *name, const char *why);
 
-/* For each turn of the control thread. With `drain`, it reads all that has been sent so far. */
-void wf_reception_serve(bool drain);
+/* For each turn of the control thread. */
+void wf_reception_serve(void);
 
 /* Frees the callers, once their ports have been closed. */
 void wf_reception_close(void);

@@ -5,7 +5,18 @@
 
 /* The loop's side. */
 const struct wf_origin *wf_control_origin(void);
-int wf_control_watch(int fd, uint32_t events);
+
+/* What the loop knows of a descriptor. */
+struct wf_watch {
+    struct wf_port *port;
+    struct wf_line *line;
+    bool stirred; /* there has been an event; whoever looks clears it */
+};
+
+/* Each gives a pointer that lasts until the next wf_control_watch. That one gives NULL, with errno
+ * set, if it fails; the other is for a descriptor that has been watched. */
+struct wf_watch *wf_control_watch(int fd, uint32_t events);
+struct wf_watch *wf_control_watched(int fd);
 void wf_control_unwatch(int fd);
 void wf_control_wake(void);
 
@@ -15,8 +26,7 @@ bool wf_switchboard_tidy(void);
 bool wf_switchboard_flush(void);
 void wf_switchboard_report(void (*broken)(struct wf_line *));
 
-/* `fd` need not be a line's. */
-void wf_switchboard_hear_hang_up(int fd);
+void wf_switchboard_hear_hang_up(struct wf_line *line);
 
 bool wf_switchboard_is_empty(void);
 

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -66,9 +65,12 @@ bool wf_key_equal(const struct wf_key *a, const struct wf_key *b)
 socklen_t wf_socket_name(const struct wf_key *name, struct sockaddr_un *out)
 {
     *out = (struct sockaddr_un){ .sun_family = AF_UNIX, .sun_path = "\0weft-" };
+    static const char digits[] = "0123456789abcdef";
     char *end = out->sun_path + 1 + strlen(out->sun_path + 1);
-    for (size_t i = 0; i < sizeof name->bytes; i++)
-        end += snprintf(end, 3, "%02x", name->bytes[i]);
+    for (size_t i = 0; i < sizeof name->bytes; i++) {
+        *end++ = digits[name->bytes[i] / 16];
+        *end++ = digits[name->bytes[i] % 16];
+    }
     return (socklen_t)(end - (char *)out);
 }
 
