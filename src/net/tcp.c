@@ -12,8 +12,6 @@
 /* For heads and flags, which the protocols' credits do not count. */
 #define BACKLOG_SLACK_BYTES (64 * WF_KIB)
 
-#define DIAL_SLEEP_NS WF_MS /* the control thread dials, and wakes nobody */
-
 static enum wf_cause open_tcp(const struct wf_net_request *request, bool wanted,
                               struct wf_net **out, struct wf_error *err)
 {
@@ -81,6 +79,7 @@ static enum wf_cause dial(struct wf_tcp *tcp, struct wf_tcp_output *output, int3
     if (request->settings->socket_ifname[0])
         wf_endpoints_rotate(&process.endpoints, lane);
     WF_TRY(wf_control_get_own_line(&process, &output->line, err));
+    output->line->wake_fd = tcp->net.wake_fd;
     return wf_control_send(output->line, &frame, &lane, -1, err);
 }
 
@@ -213,16 +212,13 @@ static bool is_arriving(struct wf_net *net, int rank)
 static uint64_t prepare_sleep(struct wf_net *net)
 {
     struct wf_tcp *tcp = (struct wf_tcp *)net;
-    uint64_t most_ns = UINT64_MAX;
     for (size_t i = 0; i < tcp->polls.count; i++)
         wf_net_watch(net, tcp->polls.items[i].fd, POLLIN);
     for (const struct wf_tcp_output *output = tcp->owed; output; output = output->next_owed) {
-        if (output->state == WF_TCP_DIALING)
-            most_ns = DIAL_SLEEP_NS;
-        else if (output->state != WF_TCP_FAILED)
+        if (output->state != WF_TCP_DIALING && output->state != WF_TCP_FAILED)
             wf_net_watch(net, output->port.fd, output->state == WF_TCP_OPEN ? POLLOUT : POLLIN);
     }
-    return most_ns;
+    return UINT64_MAX;
 }
 
 static void hang_up(struct wf_net *net)
