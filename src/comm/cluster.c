@@ -22,7 +22,7 @@ static enum wf_cause lay_out(struct wf_comm *comm, struct wf_hierarchy_request r
                              struct wf_error *err)
 {
     WF_TRY(wf_segment_granule(NULL, &request.world.granule, err));
-    if (wf_hierarchy_is_flat(&request)) {
+    if (comm->config.for_shmem || wf_hierarchy_is_flat(&request)) {
         comm->fabric = wf_fabric_make(&request.world);
         return WF_OK;
     }
@@ -112,6 +112,9 @@ enum wf_cause wf_cluster_connect(struct wf_comm *comm, const struct wf_hierarchy
     WF_TRY(check_hosts(comm, request->firsts, err));
     WF_TRY(lay_out(comm, *request, err));
     WF_TRY(share_segments(comm, err));
+    if (comm->config.for_shmem) /* It runs no collectives, and SHMEM makes its own network. */
+        return wf_cpu_engine_create(&comm->cpu, &comm->mesh, comm->monitor.status, &comm->settings,
+                                    err);
     WF_TRY(open_network(comm, &net, err));
     return wf_session_agree(comm->session, start_engine(comm, net, err), "starting the network",
                             err);

@@ -60,11 +60,13 @@ enum wf_cause wf_cpu_engine_relay(struct wf_cpu_engine *engine, wf_cpu_relay_fn 
 void wf_cpu_engine_destroy(struct wf_cpu_engine *engine);
 
 struct wf_cpu_task;
+struct wf_cpu_wait;
 
 /* Writes to the status page in a task's stead, for engines that share a page with others. */
 struct wf_cpu_agent {
     void (*await)(struct wf_cpu_task *task, int peer);
     void (*raise)(struct wf_cpu_task *task, const struct wf_fault *fault);
+    void (*idle)(const struct wf_cpu_wait *wait); /* NULL, or drives a relay between polls */
 };
 
 /* For a task that does only a part of its signature's reduction. */

@@ -90,8 +90,11 @@ static void idle(struct wf_cpu_wait *wait, struct wf_cpu_task *first, size_t cou
     if (wait->polls == (engine->crowded ? 0 : SPINS_BEFORE_WAKING))
         for (size_t i = 0; i < count; i++)
             wf_cpu_wake_owed(first[i].engine);
-    if (!wf_cpu_wait_idle(wait, doorbell_of(&engine->mesh, engine->mesh.rank), engine->crowded) ||
-        look(first, count, wait->now_ns))
+    bool looks =
+        wf_cpu_wait_idle(wait, doorbell_of(&engine->mesh, engine->mesh.rank), engine->crowded);
+    if (first->agent && first->agent->idle)
+        first->agent->idle(wait);
+    if (!looks || look(first, count, wait->now_ns))
         return;
     /* Only one task's doorbell, or its network, can end the sleep. */
     if (first->awaits_network)

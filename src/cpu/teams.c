@@ -114,7 +114,7 @@ static char *address_of(const struct wf_cpu_task *task, uint64_t chunk, struct w
 static void start_stage(struct wf_cpu_task *task, const struct wf_stage *stage, int step,
                         uint64_t chunk)
 {
-    static const struct wf_cpu_agent agent = { await_member, raise_fault };
+    static const struct wf_cpu_agent agent = { await_member, raise_fault, NULL };
     struct team *team = &task->engine->teams->tiers[stage->tier];
     team->collective = (struct wf_collective){
         .header = current(task)->header,
