@@ -37,12 +37,14 @@ static uint64_t board_bytes(void)
 static enum wf_cause pass_segment(struct wf_error *err)
 {
     int fd = -1, fds[WF_MAX_RANKS];
-    enum wf_cause cause = wf_pe.me == 0 ? wf_segment_create(NULL, board_bytes(), &fd, err) : WF_OK;
+    int leader = wf_pe.mapped_pes[0];
+    enum wf_cause cause =
+        wf_pe.me == leader ? wf_segment_create(NULL, board_bytes(), &fd, err) : WF_OK;
     struct wf_share share = { .step = "sharing the teams' memory", .fd = fd, .fds = fds };
     cause = wf_session_gather(wf_pe.comm->session, cause, &share, err);
     wf_close_all(&fd, 1);
     if (cause == WF_OK)
-        arena_fd = fds[0];
+        arena_fd = fds[leader];
     return cause;
 }
 
@@ -121,16 +123,19 @@ static uint64_t slots_at(const struct wf_layout *layout)
     return layout->rings[WF_COLLECTIVE_TRAFFIC].slots_at;
 }
 
-enum wf_cause wf_room_take(const struct wf_layout *layout, uint64_t *out, struct wf_error *err)
+enum wf_cause wf_room_take(const struct wf_layout *layout, struct wf_members members, uint64_t *out,
+                           struct wf_error *err)
 {
     uint64_t room = take_vacancy(room_bytes(layout));
     if (!room)
         WF_TRY(take_new(room_bytes(layout), &room, err));
-    wf_store_relaxed(&wf_room_at(room)->users, layout->ranks + 1);
+    int mapped = wf_members_mapped(members);
+    wf_store_relaxed(&wf_room_at(room)->users, (uint64_t)mapped + 1);
     for (uint32_t member = 0; member < layout->ranks; member++) {
-        if (wf_segment_commit(arena_fd, segment_offset(room, layout, member), slots_at(layout),
+        if (wf_pe_is_mapped(wf_members_pe(members, (int)member)) &&
+            wf_segment_commit(arena_fd, segment_offset(room, layout, member), slots_at(layout),
                               err) != WF_OK) {
-            wf_room_leave(room, layout, (int)layout->ranks, true);
+            wf_room_leave(room, layout, mapped, true);
             return err->cause;
         }
     }

@@ -1,14 +1,15 @@
-/* shmem/arena.h: one sparse segment that all PEs map. It holds the board, and a room for each team.
+/* shmem/arena.h: one sparse segment that the PEs of a host map. It holds the board, and a room
+ * for each team with members there.
  *
- * A team's leader takes a room by itself, so making a team needs no agreement between PEs outside
- * it, no descriptor and no mapping. */
+ * A team's leader, its first member on the host, takes a room by itself, so making a team needs no
+ * agreement between PEs outside it, no descriptor and no mapping. */
 #pragma once
 #include "shmem/members.h"
 #include "shmem/pe.h"
 
 /* A room is named by its offset in the arena, which is never 0. Its first page starts with this. */
 struct wf_room {
-    uint64_t users; /* one more than the members that have not left it; 0 once it is empty */
+    uint64_t users; /* one more than the mapped members that have not left it; 0 once it is empty */
 
     /* For an active set. Constant once the leader has published the room. */
     struct wf_members members;
@@ -24,9 +25,10 @@ void wf_arena_destroy(void);
 uint64_t wf_arena_page_bytes(void);
 struct wf_room *wf_room_at(uint64_t room);
 
-/* Takes a room with one zeroed segment of `layout` for each member. All is allocated but the slots
- * for staging. */
-enum wf_cause wf_room_take(const struct wf_layout *layout, uint64_t *room, struct wf_error *err);
+/* Takes a room with one zeroed segment of `layout` for each member. Those of mapped members are
+ * allocated, but for the slots for staging. */
+enum wf_cause wf_room_take(const struct wf_layout *layout, struct wf_members members,
+                           uint64_t *room, struct wf_error *err);
 
 /* The first segment. */
 char *wf_room_segments(uint64_t room);
@@ -35,6 +37,6 @@ char *wf_room_segments(uint64_t room);
 enum wf_cause wf_room_furnish(uint64_t room, const struct wf_layout *layout, int member,
                               struct wf_error *err);
 
-/* Never waits. The memory goes back to the system when all members have left. `members` is how
- * many this call stands for. The leader can then use the addresses again. */
+/* Never waits. The memory goes back to the system when all mapped members have left. `members` is
+ * how many this call stands for. The leader can then use the addresses again. */
 void wf_room_leave(uint64_t room, const struct wf_layout *layout, int members, bool leader);

@@ -2,6 +2,7 @@
 #include "shmem/context.h"
 
 #include "base/lock.h"
+#include "shmem/courier.h"
 #include "shmem/ending.h"
 
 struct context {
@@ -27,6 +28,7 @@ void wf_context_destroy(const char *call, void *handle)
     wf_context_team(call, handle);
     if (handle == WF_DEFAULT_CONTEXT)
         wf_end_job(call, NULL, "the default context cannot be destroyed");
+    wf_courier_quiet(call);
     wf_fence();
     pthread_mutex_lock(&contexts_lock);
     wf_pool_give(&contexts, handle);

@@ -1,5 +1,5 @@
-/* shmem/context.h: contexts. Between mapped PEs every operation is complete when its call returns,
- * so a context only says how PEs are numbered. */
+/* shmem/context.h: contexts. All share one path to each PE, so a context only says how PEs are
+ * numbered. */
 #pragma once
 #include "shmem/team.h"
 
@@ -12,7 +12,8 @@ void *wf_context_create(struct wf_team *team);
 
 void wf_context_destroy(const char *call, void *handle);
 
-/* Destroys those of `team`, or with NULL all. */
+/* Destroys those of `team`, or with NULL all. Unlike the above, it leaves the quiet to the caller.
+ */
 void wf_contexts_destroy(const struct wf_team *team);
 
 struct wf_team *wf_context_team(const char *call, const void *handle);

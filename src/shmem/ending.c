@@ -12,10 +12,12 @@
 #include "control/control.h"
 #include "cpu/wait.h"
 #include "diag/dump.h"
+#include "shmem/exits.h"
 
 #define FAULT_STATUS 1
 #define FLUSH_PATIENCE_NS (2 * WF_SECOND) /* another thread may hold a stream's lock for ever */
 #define REAPING_PATIENCE_NS (250 * WF_MS) /* for the launcher to see the first death first */
+#define REMOTE_REAPING_NS (50 * WF_MS)    /* the same, where that cannot be seen */
 #define ORDERLY_PATIENCE_NS (250 * WF_MS) /* for a thread of the program to call exit */
 
 static atomic_bool claimed;
@@ -100,7 +102,8 @@ void wf_end_job(const char *call, const char *advice, const char *format, ...)
 void wf_require_pe(const char *call)
 {
     if (wf_pe.count == 0)
-        wf_end_job(call, "make SHMEM calls between init and finalize", "%s", wf_pe.absence);
+        wf_end_job(call, "make SHMEM calls between init and finalize", "%s",
+                   wf_pe.absence ? wf_pe.absence : "the library has not been initialised");
 }
 
 static bool read_exit(int *status)
@@ -122,11 +125,7 @@ void wf_heed_exit(void)
 void wf_exit_all(int status)
 {
     if (wf_pe.count > 0) {
-        __atomic_compare_exchange_n(&wf_pe.board->exit, &(uint64_t){ 0 },
-                                    WF_EXIT_POSTED | (uint32_t)status, false, __ATOMIC_RELAXED,
-                                    __ATOMIC_RELAXED);
-        for (int pe = 0; pe < wf_pe.count; pe++)
-            wf_cpu_wake(&wf_pe.comm->mesh, pe);
+        wf_exits_post(status);
         wf_heed_exit();
     }
     exit(status);
@@ -138,13 +137,16 @@ static void await_reaping(int pe)
 {
     pid_t pid = wf_session_member(wf_pe.comm->session, pe)->pid;
     uint64_t deadline_ns = wf_now_ns() + REAPING_PATIENCE_NS;
-    while (kill(pid, 0) == 0 && wf_now_ns() < deadline_ns)
+    if (!wf_pe_is_mapped(pe))
+        nap(REMOTE_REAPING_NS);
+    while (wf_pe_is_mapped(pe) && kill(pid, 0) == 0 && wf_now_ns() < deadline_ns)
         nap(WF_MS);
 }
 
 void wf_end_for_peer(int pe)
 {
     struct wf_error err;
+    wf_exits_act_on_notice();
     wf_heed_exit(); /* It may have left because of that. */
     claim(FAULT_STATUS);
     wf_control_lock();
@@ -185,6 +187,8 @@ static void act_on_news(struct wf_monitor *monitor)
     struct wf_error err;
     int lost = first_lost(monitor->status), status;
     /* In this order: a PE posts an exit before it leaves. */
+    if (lost >= 0)
+        wf_exits_act_on_notice();
     if (read_exit(&status)) {
         nap(ORDERLY_PATIENCE_NS);
         claim(status);

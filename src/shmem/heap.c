@@ -72,12 +72,13 @@ static enum wf_cause add_segments(struct wf_heap *heap, uint64_t bytes, int fd,
     enum wf_cause cause = wf_session_gather(wf_pe.comm->session, WF_OK, &share, err);
     close(fd);
     WF_TRY(cause);
-    for (int pe = 0; cause == WF_OK && pe < view->count; pe++) {
-        cause = wf_view_map(view, heap->gpu, pe, fds[pe], bytes, err);
+    for (int slot = 0; cause == WF_OK && slot < view->count; slot++) {
+        int pe = wf_pe.mapped_pes[slot];
+        cause = wf_view_map(view, heap->gpu, slot, fds[pe], bytes, err);
         if (pe != wf_pe.me && !heap->gpu)
-            madvise(view->base + (uint64_t)pe * view->stride + heap->bytes, bytes, MADV_DONTDUMP);
+            madvise(view->base + (uint64_t)slot * view->stride + heap->bytes, bytes, MADV_DONTDUMP);
     }
-    wf_close_all(fds, view->count);
+    wf_close_all(fds, wf_pe.comm->ranks);
     heap->bytes += bytes;
     return cause;
 }
@@ -100,7 +101,7 @@ enum wf_cause wf_heap_create(struct wf_heap *heap, const struct wf_heap_kind *ki
     /* A stride with many low zeros aligns every PE's heap. It costs up to an eighth more. */
     uint64_t power = (uint64_t)1 << (63 - __builtin_clzll(heap->limit_bytes | 1));
     uint64_t stride = wf_round_up(wf_max(heap->limit_bytes, 1), wf_max(power / 8, 2 * WF_MIB));
-    WF_TRY(wf_view_create(&heap->view, heap->gpu, wf_pe.comm->ranks, stride, err));
+    WF_TRY(wf_view_create(&heap->view, heap->gpu, wf_pe.mapped, stride, err));
     if (kind->grows || limit_bytes == 0)
         return WF_OK;
     WF_TRY(wf_heap_grow(heap, heap->limit_bytes, &grown, err));

@@ -1,5 +1,5 @@
-/* shmem/heap.h: the memory behind a symmetric heap. Every PE maps every PE's, at a constant stride.
- * One thread at a time uses a heap. */
+/* shmem/heap.h: the memory behind a symmetric heap. Every PE maps those of its host, at a constant
+ * stride. One thread at a time uses a heap. */
 #pragma once
 #include "shmem/pe.h"
 

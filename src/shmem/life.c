@@ -2,29 +2,40 @@
 #include "shmem/life.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "comm/finish.h"
 #include "comm/group.h"
 #include "comm/init.h"
+#include "control/control.h"
 #include "shmem/arena.h"
 #include "shmem/context.h"
+#include "shmem/courier.h"
 #include "shmem/ending.h"
+#include "shmem/exits.h"
 #include "shmem/memory.h"
 #include "shmem/run.h"
 #include "shmem/statics.h"
 
 #define EXIT_PATIENCE_S 5
 
-struct wf_pe wf_pe = { .absence = "the library has not been initialised" };
+struct wf_pe wf_pe;
 
 static bool forked; /* from a PE, whose teams and heap it still has the books of */
+
+static void cease(const char *absence)
+{
+    memset(&wf_pe, 0, sizeof wf_pe);
+    wf_pe.absence = absence;
+}
 
 static void forget_job(void)
 {
     forked |= wf_pe.count > 0;
     if (forked)
-        wf_pe = (struct wf_pe){ .absence = "this process is a forked child, and no PE" };
+        cease("this process is a forked child, and no PE");
 }
 
 __attribute__((constructor)) static void watch_fork(void)
@@ -69,17 +80,27 @@ static enum wf_cause connect_to_job(struct wf_error *err)
     if (wf_comm_init(&handle, &request, err) != WF_OK)
         wf_group_spoil(err);
     WF_TRY(wf_group_end(&in_progress, err));
-    WF_TRY(wf_comm_acquire(handle, &wf_pe.comm, err));
-    if (wf_pe.comm->fabric.medium != WF_NETWORK)
-        return WF_OK;
-    return wf_fail(err, WF_USAGE, WF_THIS_RANK, "run them on one host, with the same NCCL_HOSTID",
-                   "the PEs are on several hosts, which this release does not support");
+    return wf_comm_acquire(handle, &wf_pe.comm, err);
+}
+
+static void find_mapped_pes(void)
+{
+    wf_control_lock();
+    for (int pe = 0; pe < wf_pe.comm->ranks; pe++) {
+        bool remote = wf_session_is_remote(wf_pe.comm->session, pe);
+        wf_pe.slots[pe] = (int16_t)(remote ? -1 : wf_pe.mapped);
+        if (!remote)
+            wf_pe.mapped_pes[wf_pe.mapped++] = (int16_t)pe;
+    }
+    wf_control_unlock();
+    wf_pe.spans_hosts = wf_pe.mapped < wf_pe.comm->ranks;
+    wf_pe.crowded = wf_pe.mapped > sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 /* What each PE brings to the agreement. */
 struct offer {
     uint64_t address_bytes; /* that it may map */
-    uint64_t memory_bytes;
+    uint64_t share_bytes;   /* of its host's memory and of those addresses */
     int64_t symmetric_bytes;
     uint64_t threads;
 };
@@ -94,7 +115,7 @@ static enum wf_cause agree(struct offer *offer, struct wf_error *err)
         wf_pe.comm->session, all ? WF_OK : wf_fail_memory(err, "the table of PEs"), &share, err);
     for (int pe = 0; all && cause == WF_OK && pe < count; pe++) {
         offer->address_bytes = wf_min(offer->address_bytes, all[pe].address_bytes);
-        offer->memory_bytes = wf_min(offer->memory_bytes, all[pe].memory_bytes);
+        offer->share_bytes = wf_min(offer->share_bytes, all[pe].share_bytes);
         offer->threads |= all[pe].threads;
         if (all[pe].symmetric_bytes > offer->symmetric_bytes)
             offer->symmetric_bytes = all[pe].symmetric_bytes;
@@ -108,22 +129,23 @@ static enum wf_cause share_memory(const struct wf_settings *settings, bool threa
 {
     struct rlimit addresses = { RLIM_INFINITY, RLIM_INFINITY };
     getrlimit(RLIMIT_AS, &addresses);
-    struct offer terms = { addresses.rlim_cur, wf_heap_machine_bytes(), settings->symmetric_bytes,
-                           threads };
+    uint64_t share_bytes =
+        wf_min(wf_heap_machine_bytes(), addresses.rlim_cur / 2) / (uint64_t)wf_pe.mapped;
+    struct offer terms = { addresses.rlim_cur, share_bytes, settings->symmetric_bytes, threads };
     WF_TRY(agree(&terms, err));
     wf_pe.threads = terms.threads;
     WF_TRY(wf_arena_create(terms.address_bytes / 8, err));
     WF_TRY(wf_statics_share(err));
     bool fixed = terms.symmetric_bytes != WF_UNSET;
-    uint64_t share_bytes =
-        wf_min(terms.memory_bytes, terms.address_bytes / 2) / (uint64_t)wf_pe.comm->ranks;
     return wf_symmetric_start(fixed ? &wf_static_host_heap : &wf_growing_host_heap,
-                              fixed ? (uint64_t)terms.symmetric_bytes : share_bytes, err);
+                              fixed ? (uint64_t)terms.symmetric_bytes : terms.share_bytes, err);
 }
 
 static void release(void)
 {
     wf_ending_unwatch();
+    wf_courier_stop();
+    wf_exits_stop_listening();
     wf_pe.count = 0;
     wf_contexts_destroy(NULL);
     wf_teams_stop();
@@ -133,16 +155,21 @@ static void release(void)
     wf_monitor_halt(&wf_pe.comm->monitor, "has finalized", NULL);
     wf_comm_abort(wf_pe.comm);
     wf_comm_release(wf_pe.comm);
-    wf_pe = (struct wf_pe){ .absence = "the library has been finalized" };
+    cease("the library has been finalized");
 }
 
 static enum wf_cause become_pe(const struct wf_settings *settings, bool threads,
                                struct wf_error *err)
 {
     wf_pe.me = wf_pe.comm->rank;
+    find_mapped_pes();
     WF_TRY(share_memory(settings, threads, err));
     wf_pe.count = wf_pe.comm->ranks;
     WF_TRY(wf_teams_start(err));
+    if (wf_pe.spans_hosts) {
+        wf_exits_listen();
+        WF_TRY(wf_courier_start(err));
+    }
     return wf_session_agree(wf_pe.comm->session, wf_ending_watch(err), "starting SHMEM", err);
 }
 
@@ -160,9 +187,28 @@ enum wf_cause wf_pe_start(const struct wf_settings *settings, bool threads, stru
     return err->cause;
 }
 
+static void tell_other_hosts(const char *call)
+{
+    for (int pe = 0; pe < wf_pe.count; pe++)
+        if (!wf_pe_is_mapped(pe))
+            wf_courier_send(call, pe, &(struct wf_request){ .kind = WF_REQUEST_FINALIZING },
+                            (struct wf_local){ 0 }, WF_LATER);
+}
+
+/* They see no board, and may still need this PE's courier. After this, none waits or watches. */
+static void await_other_hosts(const char *call)
+{
+    struct wf_error err;
+    wf_ending_unwatch();
+    if (wf_session_agree(wf_pe.comm->session, WF_OK, "finalizing SHMEM", &err) != WF_OK)
+        wf_end_job(call, err.advice, "%s", err.what);
+}
+
 static void meet_for_the_last_time(const char *call, uint8_t patience_s)
 {
     struct wf_pe_board *mine = &wf_pe.board->pes[wf_pe.me];
+    wf_courier_quiet(call);
+    tell_other_hosts(call);
     /* Acquire and release: whoever reads a place in this order sees all that the PEs up to it
      * ever wrote. */
     wf_publish(&mine->finalizing,
@@ -172,6 +218,8 @@ static void meet_for_the_last_time(const char *call, uint8_t patience_s)
                                         .family = WF_FAMILY_FINALIZE,
                                         .patience_s = patience_s });
     wf_publish(&mine->finalized, 1); /* Pairs with the watcher's acquire. */
+    if (wf_pe.spans_hosts)
+        await_other_hosts(call);
 }
 
 void wf_pe_stop(const char *call)

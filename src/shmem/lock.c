@@ -1,6 +1,7 @@
 /* shmem/lock.c: a queue lock. Each PE waits on its own copy of the word, for the PE before it. */
 #include "shmem/lock.h"
 
+#include "shmem/courier.h"
 #include "shmem/ending.h"
 #include "shmem/reach.h"
 #include "shmem/wait.h"
@@ -16,9 +17,9 @@ static_assert(sizeof(struct lock) == sizeof(long) && WF_MAX_RANKS < UINT16_MAX, 
 
 enum state { IDLE, QUEUED, HELD };
 
-static struct wf_target reach(const char *call, long *lock, int pe)
+static struct wf_target reach(const char *call, long *lock)
 {
-    return wf_reach_word(call, WF_DEFAULT_CONTEXT, lock, sizeof *lock, pe, WF_WRITES);
+    return wf_reach_word(call, WF_DEFAULT_CONTEXT, lock, sizeof *lock, wf_pe.me, WF_WRITES);
 }
 
 static struct lock *fields(struct wf_target target)
@@ -26,11 +27,13 @@ static struct lock *fields(struct wf_target target)
     return (struct lock *)target.at;
 }
 
-/* Neighbouring locks have different homes. */
-static uint16_t *last_of(const char *call, long *lock, struct wf_target mine)
+/* Applies an atomic to the end of the queue. Neighbouring locks have different homes. */
+static uint16_t change_last(const char *call, struct wf_target mine, enum wf_atomic_op op,
+                            uint16_t expected, uint16_t value)
 {
-    int home = (int)(mine.place / sizeof *lock % (uint64_t)wf_pe.count);
-    return &fields(reach(call, lock, home))->last;
+    int home = (int)(mine.place / sizeof(struct lock) % (uint64_t)wf_pe.count);
+    return (uint16_t)wf_atomic_run(call, WF_DEFAULT_CONTEXT, &fields(mine)->last,
+                                   (struct wf_atomic){ op, sizeof value, value, expected }, home);
 }
 
 static uint16_t my_name(void)
@@ -58,17 +61,20 @@ static bool replace(uint16_t *field, uint16_t expected, uint16_t value)
                                        __ATOMIC_ACQUIRE);
 }
 
-static void post(struct wf_target target, uint16_t *field, uint16_t value)
+/* Sets `pe`'s copy of a field of this PE's. */
+static void post(const char *call, const uint16_t *field, uint16_t value, int pe)
 {
-    __atomic_store_n(field, value, __ATOMIC_RELEASE);
-    wf_target_ring(target, sizeof(struct lock));
+    wf_atomic_start(call, WF_DEFAULT_CONTEXT, field,
+                    (struct wf_atomic){ WF_ATOMIC_swap, sizeof value, value, 0 }, NULL, pe);
 }
 
 /* Waits for `pe` until a field of this PE's no longer holds `value`, and gives what it holds. */
 static uint16_t await_change(const char *call, struct wf_target mine, const uint16_t *field,
                              uint16_t value, int pe)
 {
-    struct wf_pe_wait wait = { .call = call, .from = mine.place, .to = mine.place + 1 };
+    struct wf_pe_wait wait = { .call = call,
+                               .from = mine.place,
+                               .to = mine.place + sizeof(struct lock) };
     uint16_t seen;
     while ((seen = __atomic_load_n(field, __ATOMIC_ACQUIRE)) == value)
         wf_pe_wait_idle(&wait, pe);
@@ -78,7 +84,7 @@ static uint16_t await_change(const char *call, struct wf_target mine, const uint
 
 void wf_lock_set(const char *call, long *lock)
 {
-    struct wf_target mine = reach(call, lock, wf_pe.me);
+    struct wf_target mine = reach(call, lock);
     uint16_t *state = &fields(mine)->state;
     while (!replace(state, IDLE, QUEUED)) {
         uint16_t seen = __atomic_load_n(state, __ATOMIC_RELAXED);
@@ -89,23 +95,23 @@ void wf_lock_set(const char *call, long *lock)
         if (seen != IDLE) /* Another thread has this PE's place in the queue. */
             await_change(call, mine, state, seen, WF_ANY_PE);
     }
-    uint16_t before = __atomic_exchange_n(last_of(call, lock, mine), my_name(), __ATOMIC_ACQ_REL);
+    uint16_t before = change_last(call, mine, WF_ATOMIC_swap, 0, my_name());
     if (!before) {
         __atomic_store_n(state, HELD, __ATOMIC_RELAXED);
         return;
     }
-    struct wf_target ahead = reach(call, lock, pe_named(call, lock, before));
-    post(ahead, &fields(ahead)->next, my_name());
-    await_change(call, mine, state, QUEUED, ahead.pe);
+    int ahead = pe_named(call, lock, before);
+    post(call, &fields(mine)->next, my_name(), ahead);
+    await_change(call, mine, state, QUEUED, ahead);
 }
 
 bool wf_lock_try(const char *call, long *lock)
 {
-    struct wf_target mine = reach(call, lock, wf_pe.me);
+    struct wf_target mine = reach(call, lock);
     bool taken = false;
     if (replace(&fields(mine)->state, IDLE, QUEUED)) {
-        taken = replace(last_of(call, lock, mine), 0, my_name());
-        post(mine, &fields(mine)->state, taken ? HELD : IDLE);
+        taken = change_last(call, mine, WF_ATOMIC_compare_swap, 0, my_name()) == 0;
+        post(call, &fields(mine)->state, taken ? HELD : IDLE, wf_pe.me);
     }
     if (!taken)
         wf_pe_give_way();
@@ -114,17 +120,18 @@ bool wf_lock_try(const char *call, long *lock)
 
 void wf_lock_clear(const char *call, long *lock)
 {
-    struct wf_target mine = reach(call, lock, wf_pe.me);
+    struct wf_target mine = reach(call, lock);
     uint16_t *next = &fields(mine)->next;
     if (__atomic_load_n(&fields(mine)->state, __ATOMIC_RELAXED) != HELD)
         wf_end_job(call, NULL, "this PE does not hold the lock at %p", (void *)lock);
+    wf_courier_quiet(call);
     wf_fence();
-    if (!replace(last_of(call, lock, mine), my_name(), 0)) {
+    if (change_last(call, mine, WF_ATOMIC_compare_swap, my_name(), 0) != my_name()) {
         /* A PE has joined the queue, but may not have said so yet. */
         uint16_t name = await_change(call, mine, next, 0, WF_ANY_PE);
-        struct wf_target behind = reach(call, lock, pe_named(call, lock, name));
+        int behind = pe_named(call, lock, name);
         __atomic_store_n(next, 0, __ATOMIC_RELAXED);
-        post(behind, &fields(behind)->state, HELD);
+        post(call, &fields(mine)->state, HELD, behind);
     }
-    post(mine, &fields(mine)->state, IDLE);
+    post(call, &fields(mine)->state, IDLE, wf_pe.me);
 }

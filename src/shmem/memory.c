@@ -20,7 +20,9 @@ enum wf_cause wf_symmetric_start(const struct wf_heap_kind *kind, uint64_t limit
 {
     WF_TRY(wf_heap_create(&heap, kind, limit_bytes, err));
     struct wf_window_view view = { heap.view.base, heap.view.stride };
-    *region = (struct wf_region){ wf_window_at(view, wf_pe.me, 0), heap.bytes, view };
+    wf_pe_set_region(
+        WF_HEAP_REGION,
+        (struct wf_region){ wf_window_at(view, wf_pe.slots[wf_pe.me], 0), heap.bytes, view });
     return WF_OK;
 }
 

@@ -36,11 +36,16 @@ void wf_require_aligned(const char *call, const void *at, unsigned bytes)
         wf_end_job(call, NULL, "address %p is not aligned to %u bytes", at, bytes);
 }
 
-void *wf_reach_pointer(const char *call, const void *address, int pe)
+bool wf_reach_is_possible(const char *call, const void *address, int pe)
 {
     wf_require_pe(call);
-    if (pe < 0 || pe >= wf_pe.count ||
-        (wf_place_find(address, 1) == WF_NOWHERE && !wf_statics_are_constant(address, 1)))
+    return pe >= 0 && pe < wf_pe.count &&
+           (wf_place_find(address, 1) != WF_NOWHERE || wf_statics_are_constant(address, 1));
+}
+
+void *wf_reach_pointer(const char *call, const void *address, int pe)
+{
+    if (!wf_reach_is_possible(call, address, pe) || !wf_pe_is_mapped(pe))
         return NULL;
     return wf_reach(call, WF_DEFAULT_CONTEXT, address, 1, pe, WF_READS).at;
 }

@@ -1,7 +1,7 @@
 /* shmem/reach.h: from a symmetric address and a PE to the memory itself.
  *
- * Every put, get, atomic and lock goes through wf_reach, or its short cut for a word. All PEs are
- * mapped, so these always give an address; this is where one that is not would be told apart. */
+ * Every put, get, atomic and lock goes through wf_reach, or its short cut for a word. For a PE on
+ * another host they give only a place, which goes into a request. */
 #pragma once
 #include "cpu/wait.h"
 #include "memory/allocator.h"
@@ -60,7 +60,7 @@ WF_INLINE int wf_reach_pe(const char *call, const void *context, int pe)
 }
 
 struct wf_target {
-    char *at;
+    char *at; /* NULL on another host */
     uint64_t place;
     int pe; /* in the world */
 };
@@ -70,9 +70,10 @@ WF_INLINE struct wf_target wf_reach(const char *call, const void *context, const
 {
     struct wf_target target = { .at = (char *)start, .pe = wf_reach_pe(call, context, pe) };
     target.place = wf_place_require(call, start, bytes, access);
-    if (target.place != WF_NOWHERE && target.pe != wf_pe.me)
-        target.at = wf_window_at(wf_place_region(target.place)->view, target.pe,
-                                 wf_place_offset(target.place));
+    if (target.place != WF_NOWHERE) {
+        char *base = wf_pe.bases[(target.place >> WF_WINDOW_OFFSET_BITS) - 1][target.pe];
+        target.at = base ? base + wf_place_offset(target.place) : NULL;
+    }
     return target;
 }
 
@@ -87,7 +88,7 @@ WF_INLINE struct wf_target wf_reach_word(const char *call, const void *context, 
 }
 
 /* The usual case of that, without a call, so that its user need save no registers: the default
- * context, and the heap or the first of the variables. False for anything else. */
+ * context, a mapped PE, and the heap or the first of the variables. False for anything else. */
 WF_INLINE bool wf_reach_word_quickly(const void *context, void *at, unsigned bytes, int pe,
                                      struct wf_target *target)
 {
@@ -102,10 +103,10 @@ WF_INLINE bool wf_reach_word_quickly(const void *context, void *at, unsigned byt
     }
     /* Regions are whole pages, so an aligned word that starts in one also ends there. */
     if (context != WF_DEFAULT_CONTEXT || (unsigned)pe >= (unsigned)wf_pe.count ||
-        offset & (bytes - 1))
+        offset & (bytes - 1) || !wf_pe.bases[index][pe])
         return false;
-    *target = (struct wf_target){ pe == wf_pe.me ? at : wf_window_at(region->view, pe, offset),
-                                  wf_place(index + 1, offset), pe };
+    *target =
+        (struct wf_target){ wf_pe.bases[index][pe] + offset, wf_place(index + 1, offset), pe };
     return true;
 }
 
@@ -125,5 +126,8 @@ WF_INLINE void wf_target_ring(struct wf_target target, uint64_t bytes)
         wf_doorbell_ring(&board->doorbell);
 }
 
-/* Where loads and stores reach `address` on the world's PE `pe`. NULL if either does not exist. */
+/* Whether the world's PE `pe` exists, and has `address`. */
+bool wf_reach_is_possible(const char *call, const void *address, int pe);
+
+/* Where loads and stores reach it. NULL unless it exists and is mapped. */
 void *wf_reach_pointer(const char *call, const void *address, int pe);

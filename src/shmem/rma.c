@@ -1,9 +1,11 @@
-/* shmem/rma.c: copying to and from mapped PEs. */
+/* shmem/rma.c: copying to and from mapped PEs, and cutting the same into requests for the others.
+ */
 #include "shmem/rma.h"
 
 #include <string.h>
 
 #include "shmem/atomics.h"
+#include "shmem/courier.h"
 #include "shmem/ending.h"
 #include "shmem/reach.h"
 
@@ -34,24 +36,85 @@ WF_INLINE bool has_data(const char *call, const void *context, const void *local
     return false;
 }
 
-void wf_put(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
-            int pe)
+/* A transfer with a PE on another host. */
+struct transfer {
+    const char *call;
+    enum wf_request_kind kind;
+    enum wf_haste haste; /* a get that is not for later waits for its data */
+    int pe;
+    uint64_t place, bytes; /* of the first element, and of all when they are packed */
+    const void *local;
+    size_t width; /* 0 unless it is strided */
+    ptrdiff_t stride, local_stride;
+};
+
+static void request(const struct transfer *transfer)
 {
-    if (!has_data(call, context, from, bytes, pe))
-        return;
-    struct wf_target target = wf_reach(call, context, to, bytes, pe, WF_WRITES);
-    copy(target.at, from, bytes);
-    wf_target_ring(target, bytes);
+    uint64_t ticket = 0;
+    for (uint64_t done = 0, bytes; done < transfer->bytes; done += bytes) {
+        bytes = wf_min(transfer->bytes - done, wf_conduits_chunk_bytes());
+        struct wf_request chunk = { .kind = (uint8_t)transfer->kind,
+                                    .width = (uint16_t)transfer->width,
+                                    .bytes = (uint32_t)bytes,
+                                    .place = transfer->place + done * (uint64_t)transfer->stride,
+                                    .operand = (uint64_t)transfer->stride };
+        struct wf_local local = { (char *)transfer->local +
+                                      (ptrdiff_t)done * transfer->local_stride,
+                                  transfer->local_stride };
+        ticket = wf_courier_send(transfer->call, transfer->pe, &chunk, local,
+                                 done + bytes < transfer->bytes ? WF_LATER : transfer->haste);
+    }
+    if (transfer->kind == WF_REQUEST_GET && transfer->haste != WF_LATER)
+        wf_courier_await_reply(transfer->call, transfer->pe, ticket);
 }
 
-void wf_get(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
-            int pe)
+__attribute__((noinline)) static void request_block(const char *call, enum wf_request_kind kind,
+                                                    enum wf_haste haste, int pe, uint64_t place,
+                                                    uint64_t bytes, const void *local)
+{
+    request(&(struct transfer){ call, kind, haste, pe, place, bytes, local, 0, 1, 1 });
+}
+
+/* True if the PE is mapped, or there was nothing to put. */
+WF_INLINE bool put(const char *call, const void *context, void *to, const void *from,
+                   uint64_t bytes, int pe, enum wf_haste haste)
+{
+    if (!has_data(call, context, from, bytes, pe))
+        return true;
+    struct wf_target target = wf_reach(call, context, to, bytes, pe, WF_WRITES);
+    if (!target.at) {
+        request_block(call, WF_REQUEST_PUT, haste, target.pe, target.place, bytes, from);
+        return false;
+    }
+    copy(target.at, from, bytes);
+    wf_target_ring(target, bytes);
+    return true;
+}
+
+WF_INLINE void get(const char *call, const void *context, void *to, const void *from,
+                   uint64_t bytes, int pe, enum wf_haste haste)
 {
     if (!has_data(call, context, to, bytes, pe))
         return;
-    copy(to, wf_reach(call, context, from, bytes, pe, WF_READS).at, bytes);
+    struct wf_target target = wf_reach(call, context, from, bytes, pe, WF_READS);
+    if (!target.at) {
+        request_block(call, WF_REQUEST_GET, haste, target.pe, target.place, bytes, to);
+        return;
+    }
+    copy(to, target.at, bytes);
     __atomic_thread_fence(__ATOMIC_ACQUIRE); /* Gets take effect in the program's order. */
 }
+
+#define DEFINE(name, action, haste)                                                              \
+    void name(const char *call, const void *context, void *to, const void *from, uint64_t bytes, \
+              int pe)                                                                            \
+    {                                                                                            \
+        action(call, context, to, from, bytes, pe, haste);                                       \
+    }
+DEFINE(wf_put, put, WF_SOON)
+DEFINE(wf_put_nbi, put, WF_LATER)
+DEFINE(wf_get, get, WF_AT_ONCE)
+DEFINE(wf_get_nbi, get, WF_LATER)
 
 uint64_t wf_strided_bytes(ptrdiff_t stride, size_t count, size_t element_bytes)
 {
@@ -100,6 +163,12 @@ void wf_put_strided(const char *call, const void *context, void *to, const void 
         return;
     struct wf_target target =
         reach_strided(call, context, to, strides->to, strides, pe, WF_WRITES, &lead);
+    if (!target.at) {
+        request(&(struct transfer){ call, WF_REQUEST_PUT, WF_SOON, target.pe, target.place + lead,
+                                    wf_array_bytes(strides->count, strides->element_bytes), from,
+                                    strides->element_bytes, strides->to, strides->from });
+        return;
+    }
     wf_copy_strided(target.at + lead, from, strides);
     wf_target_ring(target, wf_strided_bytes(strides->to, strides->count, strides->element_bytes));
 }
@@ -112,8 +181,15 @@ void wf_get_strided(const char *call, const void *context, void *to, const void 
         return;
     struct wf_target target =
         reach_strided(call, context, from, strides->from, strides, pe, WF_READS, &lead);
+    if (!target.at) {
+        request(&(struct transfer){ call, WF_REQUEST_GET, WF_AT_ONCE, target.pe,
+                                    target.place + lead,
+                                    wf_array_bytes(strides->count, strides->element_bytes), to,
+                                    strides->element_bytes, strides->from, strides->to });
+        return;
+    }
     wf_copy_strided(to, target.at + lead, strides);
-    __atomic_thread_fence(__ATOMIC_ACQUIRE); /* As in wf_get. */
+    __atomic_thread_fence(__ATOMIC_ACQUIRE); /* As in get. */
 }
 
 void wf_put_signal(const char *call, const void *context, void *to, const void *from,
@@ -121,8 +197,11 @@ void wf_put_signal(const char *call, const void *context, void *to, const void *
 {
     if (op != WF_SIGNAL_SET && op != WF_SIGNAL_ADD)
         wf_end_job(call, "use SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD", "sig_op is %d", op);
-    wf_put(call, context, to, from, bytes, pe);
-    if (op == WF_SIGNAL_SET)
+    struct wf_atomic update = { op == WF_SIGNAL_SET ? WF_ATOMIC_swap : WF_ATOMIC_fetch_add,
+                                sizeof *signal, value, 0 };
+    if (!put(call, context, to, from, bytes, pe, WF_LATER))
+        wf_atomic_start(call, context, signal, update, NULL, pe);
+    else if (op == WF_SIGNAL_SET)
         wf_atomic_set(call, context, signal, sizeof *signal, value, pe);
     else
         wf_atomic_fetch_add(call, context, signal, sizeof *signal, value, pe);
@@ -132,8 +211,10 @@ void wf_order_writes(const char *call, const void *context, bool complete)
 {
     if (context != WF_NO_CONTEXT)
         wf_reach_pe(call, context, 0);
-    if (complete)
+    if (complete) {
+        wf_courier_quiet(call);
         wf_fence();
-    else
+    } else {
         __atomic_thread_fence(__ATOMIC_RELEASE); /* Pairs with the acquire of any wait. */
+    }
 }

@@ -1,4 +1,4 @@
-/* shmem/rma.h: puts and gets. They are loads and stores, and complete when they return. */
+/* shmem/rma.h: puts and gets. On mapped PEs they are loads and stores, and complete on return. */
 #pragma once
 #include "base/portable.h"
 
@@ -7,6 +7,12 @@ void wf_put(const char *call, const void *context, void *to, const void *from, u
             int pe);
 void wf_get(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
             int pe);
+
+/* The same, but they may wait for more to send, and a get is complete only after a quiet. */
+void wf_put_nbi(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
+                int pe);
+void wf_get_nbi(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
+                int pe);
 
 /* Strides count elements, and may be 0 or negative. */
 struct wf_strides {
@@ -31,5 +37,6 @@ enum wf_signal_operator { WF_SIGNAL_SET = 9, WF_SIGNAL_ADD };
 void wf_put_signal(const char *call, const void *context, void *to, const void *from,
                    uint64_t bytes, uint64_t *signal, uint64_t value, int op, int pe);
 
-/* Earlier writes become visible before later ones; with `complete`, before later reads too. */
+/* Earlier writes to a PE become visible before later ones. With `complete`, it waits until all
+ * earlier operations are. */
 void wf_order_writes(const char *call, const void *context, bool complete);

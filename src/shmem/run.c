@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "shmem/arena.h"
+#include "shmem/courier.h"
 #include "shmem/ending.h"
 #include "shmem/reach.h"
 #include "shmem/wait.h"
@@ -16,7 +17,7 @@
 struct run {
     struct wf_cpu_task task;
     const struct wf_team_call *call;
-    uint64_t finalizers;
+    struct wf_finalizers finalizers;
 };
 
 /* The engine reads only `type` and `op`, and compares the rest. */
@@ -82,8 +83,8 @@ static void raise_fault(struct wf_cpu_task *task, const struct wf_fault *fault)
 static struct wf_window_view view_of(const struct wf_team *team, uint64_t place)
 {
     struct wf_window_view all = wf_place_region(place)->view;
-    return (struct wf_window_view){ wf_window_at(all, team->members.first, 0),
-                                    all.stride * (uint64_t)team->members.step };
+    return (struct wf_window_view){ wf_window_at(all, team->slots.first, 0),
+                                    all.stride * (uint64_t)team->slots.step };
 }
 
 static void offer_windows(const struct wf_team_call *call, struct wf_collective *collective)
@@ -129,13 +130,14 @@ static void plan(const struct wf_team_call *call, struct wf_collective *collecti
     collective->staged = team->choice.staged;
     if (collective->staged.protocol == WF_STREAM)
         furnish(call);
-    if (team->choice.direct.phase_count > 0)
+    if (team->choice.direct.phase_count > 0 && team->slots.size > 0)
         offer_windows(call, collective);
 }
 
 void wf_team_run(const struct wf_team_call *call)
 {
-    static const struct wf_cpu_agent agent = { await, raise_fault };
+    static const struct wf_cpu_agent agent = { await, raise_fault, NULL },
+                                     remote_agent = { await, raise_fault, wf_courier_attend };
     struct wf_team *team = call->team;
     /* Acquire: pairs with the release below; brings the engine's state from another thread. */
     if (atomic_load_explicit(&team->busy, memory_order_acquire) ||
@@ -143,6 +145,8 @@ void wf_team_run(const struct wf_team_call *call)
         wf_end_job(call->name, "give each thread a team of its own",
                    "another thread is in a collective on the same team");
     atomic_store_explicit(&team->busy, true, memory_order_relaxed);
+    team->call = call->name;
+    wf_courier_quiet(call->name);
 
     struct wf_signature signature = signature_of(call);
     struct wf_collective collective;
@@ -156,9 +160,9 @@ void wf_team_run(const struct wf_team_call *call)
     struct run run;
     run.task = team->fresh_task;
     run.task.work = (struct wf_work){ .collectives = &collective, .collective_count = 1 };
-    run.task.agent = &agent;
+    run.task.agent = team->doors ? &remote_agent : &agent;
     run.call = call;
-    run.finalizers = 0;
+    run.finalizers = (struct wf_finalizers){ 0 };
     wf_cpu_run(&run.task, 1); /* The agent lets no failure return. */
     wf_calls_increment(&wf_pe.comm->monitor.calls.completed); /* Threads may lose some. */
     atomic_store_explicit(&team->busy, false, memory_order_release);

@@ -164,15 +164,16 @@ static enum wf_cause move_variables(struct wf_error *err)
 
 static enum wf_cause map_peers(const int *fds, struct wf_error *err)
 {
-    WF_TRY(wf_view_create(&view, NULL, wf_pe.comm->ranks, total_bytes, err));
-    for (int pe = 0; pe < view.count; pe++)
-        WF_TRY(wf_view_map(&view, NULL, pe, fds[pe], total_bytes, err));
+    WF_TRY(wf_view_create(&view, NULL, wf_pe.mapped, total_bytes, err));
+    for (int slot = 0; slot < view.count; slot++)
+        WF_TRY(wf_view_map(&view, NULL, slot, fds[wf_pe.mapped_pes[slot]], total_bytes, err));
     madvise(view.base, (uint64_t)view.count * view.stride, MADV_DONTDUMP);
     char *at = view.base;
     for (int i = 0; i < MAX_RANGES; at += layout.ranges[i++].bytes)
-        wf_pe.regions[WF_STATIC_REGION + i] = (struct wf_region){
-            address_of(layout.ranges[i].offset), layout.ranges[i].bytes, { at, view.stride }
-        };
+        wf_pe_set_region(WF_STATIC_REGION + i,
+                         (struct wf_region){ address_of(layout.ranges[i].offset),
+                                             layout.ranges[i].bytes,
+                                             { at, view.stride } });
     return WF_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "shmem/arena.h"
+#include "shmem/doors.h"
 #include "shmem/ending.h"
 #include "shmem/run.h"
 #include "shmem/wait.h"
@@ -10,22 +11,39 @@
 /* For each member of a team other than the world. Staging is allocated at its first use. */
 #define MAILBOX_BYTES (6 * WF_KIB)
 #define STAGING_BYTES (512 * WF_KIB)
+#define NETWORK_FACTOR 4 /* for both, where a beat takes so much longer */
+
+#define SPLIT_KEY ((uint64_t)1 << 63) /* which no active set's has */
 
 WF_DEFINE_LOCK(teams_lock)
 static struct wf_pool teams = { .bytes = sizeof(struct wf_team) };
 static struct wf_team *world, *shared, *latest_set;
 
-static struct wf_fabric fabric_for(int size, bool roomy)
+static struct wf_fabric fabric_for(struct wf_members members, bool roomy)
 {
-    return wf_fabric_make(
-        &(struct wf_fabric_request){ .medium = WF_HOST_MEMORY,
-                                     .ranks = (uint32_t)size,
-                                     .channels = 1,
-                                     .granule = wf_arena_page_bytes(),
-                                     .staging_bytes = roomy ? WF_UNSET : (int64_t)STAGING_BYTES,
-                                     .eager_limit = WF_UNSET,
-                                     .no_transfers = true,
-                                     .mailbox_budget_bytes = roomy ? 0 : MAILBOX_BYTES });
+    bool spans_hosts = wf_members_mapped(members) < members.size;
+    uint64_t factor = spans_hosts ? NETWORK_FACTOR : 1;
+    return wf_fabric_make(&(struct wf_fabric_request){
+        .medium = spans_hosts ? WF_NETWORK : WF_HOST_MEMORY,
+        .ranks = (uint32_t)members.size,
+        .channels = 1,
+        .granule = wf_arena_page_bytes(),
+        .staging_bytes = roomy ? WF_UNSET : (int64_t)(factor * STAGING_BYTES),
+        .eager_limit = WF_UNSET,
+        .no_transfers = true,
+        .mailbox_budget_bytes = roomy ? 0 : factor * MAILBOX_BYTES });
+}
+
+static struct wf_members slots_of(struct wf_members members)
+{
+    int first = wf_pe.slots[wf_members_pe(members, 0)];
+    int step = members.size > 1 ? wf_pe.slots[wf_members_pe(members, 1)] - first : 1;
+    for (int member = 0; member < members.size; member++) {
+        int slot = wf_pe.slots[wf_members_pe(members, member)];
+        if (slot < 0 || slot != first + step * member)
+            return (struct wf_members){ 0 };
+    }
+    return (struct wf_members){ first, step, members.size, true };
 }
 
 /* Fills in this PE's part of a team whose room exists. */
@@ -42,24 +60,31 @@ static enum wf_cause enter(struct wf_members members, const struct wf_fabric *fa
     team->me = wf_members_index(members, wf_pe.me);
     team->room = room;
     team->fabric = *fabric;
+    team->slots = slots_of(members);
     team->fresh_task.engine = &team->engine;
     struct wf_mesh mesh = { wf_room_segments(room), team->me, fabric->layout };
-    return wf_cpu_engine_create(&team->engine, &mesh, wf_pe.comm->monitor.status,
-                                &wf_pe.comm->settings, err);
+    WF_TRY(wf_cpu_engine_create(&team->engine, &mesh, wf_pe.comm->monitor.status,
+                                &wf_pe.comm->settings, err));
+    team->engine.crowded = wf_pe.crowded;
+    return fabric->medium == WF_NETWORK ? wf_door_open(team, err) : WF_OK;
 }
 
-static struct wf_team *enter_or_end(const char *call, struct wf_members members,
-                                    const struct wf_fabric *fabric, uint64_t room)
+/* The same, and meets the members on other hosts. `key` is for wf_doors_exchange. */
+static struct wf_team *join(const char *call, struct wf_members members,
+                            const struct wf_fabric *fabric, uint64_t room, uint64_t key)
 {
     struct wf_team *team;
     struct wf_error err;
     if (enter(members, fabric, room, &team, &err) != WF_OK)
         wf_end_job(call, err.advice, "%s", err.what);
+    if (team->doors)
+        wf_doors_exchange(call, team, key);
     return team;
 }
 
 static void forget(struct wf_team *team)
 {
+    wf_door_close(team);
     wf_cpu_engine_destroy(&team->engine);
     free(team->terms);
     pthread_mutex_lock(&teams_lock);
@@ -67,28 +92,34 @@ static void forget(struct wf_team *team)
     pthread_mutex_unlock(&teams_lock);
 }
 
-static enum wf_cause make_predefined(void *handle, struct wf_team **out, struct wf_error *err)
+static enum wf_cause make_predefined(void *handle, struct wf_members members, struct wf_team **out,
+                                     struct wf_error *err)
 {
-    struct wf_fabric fabric = fabric_for(wf_pe.count, handle == WF_WORLD_TEAM);
+    struct wf_fabric fabric = fabric_for(members, handle == WF_WORLD_TEAM);
     uint64_t room = 0, rooms[WF_MAX_RANKS];
+    int leader = wf_members_leader(members);
     struct wf_share share = { "making the first teams", &room, rooms, sizeof room, -1, NULL };
-    enum wf_cause cause = wf_pe.me == 0 ? wf_room_take(&fabric.layout, &room, err) : WF_OK;
+    enum wf_cause cause =
+        wf_pe.me == leader ? wf_room_take(&fabric.layout, members, &room, err) : WF_OK;
     WF_TRY(wf_session_gather(wf_pe.comm->session, cause, &share, err));
-    WF_TRY(enter((struct wf_members){ 0, 1, wf_pe.count }, &fabric, rooms[0], out, err));
+    WF_TRY(enter(members, &fabric, rooms[leader], out, err));
     (*out)->handle = handle;
     return WF_OK;
 }
 
 enum wf_cause wf_teams_start(struct wf_error *err)
 {
-    WF_TRY(make_predefined(WF_WORLD_TEAM, &world, err));
-    return make_predefined(WF_SHARED_TEAM, &shared, err);
+    WF_TRY(make_predefined(WF_WORLD_TEAM, (struct wf_members){ 0, 1, wf_pe.count, false }, &world,
+                           err));
+    return make_predefined(WF_SHARED_TEAM, (struct wf_members){ 0, 1, wf_pe.mapped, true }, &shared,
+                           err);
 }
 
 void wf_teams_stop(void)
 {
     while (teams.live)
         forget((struct wf_team *)teams.live);
+    wf_doors_forget();
     world = shared = latest_set = NULL;
 }
 
@@ -105,7 +136,9 @@ struct wf_team *wf_team_find(const char *call, const void *handle)
 
 void wf_team_destroy(struct wf_team *team)
 {
-    wf_room_leave(team->room, &team->fabric.layout, 1, team->me == 0);
+    wf_door_close(team); /* A late store must not land in the next team of that room. */
+    wf_room_leave(team->room, &team->fabric.layout, 1,
+                  wf_members_leader(team->members) == wf_pe.me);
     forget(team);
 }
 
@@ -124,8 +157,9 @@ static uint64_t prepare(const char *call, struct wish *wish)
     uint64_t room = 0;
     if (wish->members.size == 0)
         return 0;
-    wish->fabric = fabric_for(wish->members.size, false);
-    if (wish->members.first != wf_pe.me || wf_room_take(&wish->fabric.layout, &room, &err) == WF_OK)
+    wish->fabric = fabric_for(wish->members, false);
+    if (wf_members_leader(wish->members) != wf_pe.me ||
+        wf_room_take(&wish->fabric.layout, wish->members, &room, &err) == WF_OK)
         return room;
     wf_log(WF_LOG_ALWAYS, wf_pe.me, "%s makes no team: %s; %s", call, err.what, err.advice);
     return NO_ROOM;
@@ -144,12 +178,15 @@ static bool split(const char *call, struct wf_team *parent, enum wf_family famil
     for (int i = 0; i < count; i++) {
         const struct wish *wish = &wishes[i];
         *wish->out = NULL;
-        if (possible && wish->members.size > 0)
-            *wish->out =
-                enter_or_end(call, wish->members, &wish->fabric,
-                             all[wf_members_index(parent->members, wish->members.first)].own[i]);
-        else if (mine.own[i] && mine.own[i] != NO_ROOM)
-            wf_room_leave(mine.own[i], &wish->fabric.layout, wish->members.size, true);
+        if (possible && wish->members.size > 0) {
+            int leader = wf_members_index(parent->members, wf_members_leader(wish->members));
+            int first = wf_members_index(parent->members, wf_members_pe(wish->members, 0));
+            *wish->out = join(call, wish->members, &wish->fabric, all[leader].own[i],
+                              SPLIT_KEY | all[first].own[i]);
+        } else if (mine.own[i] && mine.own[i] != NO_ROOM) {
+            wf_room_leave(mine.own[i], &wish->fabric.layout, wf_members_mapped(wish->members),
+                          true);
+        }
     }
     return possible;
 }
@@ -190,7 +227,7 @@ static uint64_t publish_set(const char *call, struct wf_members members, uint64_
 {
     uint64_t *latest = &wf_pe.board->pes[wf_pe.me].active_sets, room;
     struct wf_error err;
-    if (wf_room_take(layout, &room, &err) != WF_OK)
+    if (wf_room_take(layout, members, &room, &err) != WF_OK)
         wf_end_job(call, err.advice, "%s", err.what);
     struct wf_room *head = wf_room_at(room);
     head->members = members;
@@ -204,8 +241,9 @@ static uint64_t publish_set(const char *call, struct wf_members members, uint64_
 
 static uint64_t await_set(const char *call, struct wf_members members, uint64_t key)
 {
-    for (struct wf_pe_wait wait = { .call = call };; wf_pe_wait_idle(&wait, members.first)) {
-        for (uint64_t room = wf_load_acquire(&wf_pe.board->pes[members.first].active_sets); room;
+    int leader = wf_members_leader(members);
+    for (struct wf_pe_wait wait = { .call = call };; wf_pe_wait_idle(&wait, leader)) {
+        for (uint64_t room = wf_load_acquire(&wf_pe.board->pes[leader].active_sets); room;
              room = wf_room_at(room)->previous) {
             if (wf_room_at(room)->key == key &&
                 wf_members_equal(wf_room_at(room)->members, members)) {
@@ -223,10 +261,11 @@ struct wf_team *wf_team_of_set(const char *call, struct wf_members members, uint
     for (; team; team = team->previous_set)
         if (team->key == key && wf_members_equal(team->members, members))
             return team;
-    struct wf_fabric fabric = fabric_for(members.size, false);
-    team = enter_or_end(call, members, &fabric,
-                        members.first == wf_pe.me ? publish_set(call, members, key, &fabric.layout)
-                                                  : await_set(call, members, key));
+    struct wf_fabric fabric = fabric_for(members, false);
+    uint64_t room = wf_members_leader(members) == wf_pe.me
+                        ? publish_set(call, members, key, &fabric.layout)
+                        : await_set(call, members, key);
+    team = join(call, members, &fabric, room, key);
     team->key = key;
     pthread_mutex_lock(&teams_lock);
     team->previous_set = latest_set;

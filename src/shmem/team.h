@@ -26,6 +26,8 @@ struct wf_team {
     int contexts; /* that the program said it would make */
     uint64_t room;
     struct wf_fabric fabric;
+    struct wf_members slots; /* of size 0 unless all are mapped, at even steps as windows need */
+    uint64_t *doors;         /* NULL unless some are on other hosts; one for each member */
 
     /* For an active set. */
     uint64_t key;
@@ -33,6 +35,7 @@ struct wf_team {
 
     /* The rest belongs to the thread that has set `busy`. */
     atomic_bool busy;
+    const char *call;
     bool furnished;
     struct wf_cpu_engine engine;
     struct wf_cpu_task fresh_task; /* to copy, which is faster than clearing so many bytes */

@@ -3,26 +3,35 @@
 
 #include <sched.h>
 
+#include "shmem/courier.h"
 #include "shmem/ending.h"
 
 #define HOPELESS_ADVICE "make the calls that other PEs wait for before finalizing"
 
-/* A PE that is finalizing does nothing more, but what it did before may show only at the next poll.
- * Acquire: pairs with the addition in life.c. */
-static void check_hope(const char *call, uint64_t *finalizers, int pe)
+/* 0, or its place in the order of the mapped or the remote PEs that are finalizing. */
+static uint64_t finalizing(int pe)
 {
-    uint64_t known = *finalizers;
-    *finalizers = wf_load_acquire(&wf_pe.board->finalizers);
-    if (known == 0 || wf_load_relaxed(&wf_pe.board->pes[wf_pe.me].finalizing))
+    return wf_load_relaxed(wf_pe_is_mapped(pe) ? &wf_pe.board->pes[pe].finalizing
+                                               : &wf_pe.remote_finalizing[pe]);
+}
+
+/* A PE that is finalizing does nothing more, but what it did before may show only at the next poll.
+ * Acquire: pairs with the additions in life.c and request.c. */
+static void check_hope(const char *call, struct wf_finalizers *finalizers, int pe)
+{
+    struct wf_finalizers known = *finalizers;
+    *finalizers = (struct wf_finalizers){ wf_load_acquire(&wf_pe.board->finalizers),
+                                          wf_load_acquire(&wf_pe.remote_finalizers) };
+    if (known.mapped + known.remote == 0 || finalizing(wf_pe.me))
         return;
     if (pe == WF_ANY_PE) {
-        if (known == (uint64_t)wf_pe.count - 1 && !wf_pe.threads)
+        if (known.mapped + known.remote == (uint64_t)wf_pe.count - 1 && !wf_pe.threads)
             wf_end_job(call, HOPELESS_ADVICE,
                        "the wait can never end: every other PE is finalizing or exiting");
         return;
     }
-    uint64_t place = wf_load_relaxed(&wf_pe.board->pes[pe].finalizing);
-    if (place && place <= known)
+    uint64_t place = finalizing(pe);
+    if (place && place <= (wf_pe_is_mapped(pe) ? known.mapped : known.remote))
         wf_end_job(call, HOPELESS_ADVICE,
                    "the wait can never end: it needs PE %d, which is finalizing or exiting", pe);
 }
@@ -33,15 +42,17 @@ static void await_one(const struct wf_vigil *vigil, int pe, uint64_t errand)
         wf_end_for_peer(pe);
 }
 
-void wf_pe_await(const char *call, uint64_t *finalizers, const struct wf_vigil *vigil, int pe)
+void wf_pe_await(const char *call, struct wf_finalizers *finalizers, const struct wf_vigil *vigil,
+                 int pe)
 {
     uint64_t errand = wf_named_errand(call, pe == WF_ANY_PE);
     wf_heed_exit();
-    check_hope(call, finalizers, pe);
+    if (finalizers)
+        check_hope(call, finalizers, pe);
     if (pe != WF_ANY_PE)
         await_one(vigil, pe, errand);
     for (int other = 0; pe == WF_ANY_PE && other < wf_pe.count; other++)
-        if (other != wf_pe.me && !wf_load_relaxed(&wf_pe.board->pes[other].finalizing))
+        if (other != wf_pe.me && !finalizing(other))
             await_one(vigil, other, errand);
 }
 
@@ -49,12 +60,16 @@ void wf_pe_wait_idle(struct wf_pe_wait *wait, int pe)
 {
     struct wf_pe_board *board = &wf_pe.board->pes[wf_pe.me];
     bool was_armed = wait->wait.armed;
-    if (wf_cpu_wait_idle(&wait->wait, &board->doorbell, wf_pe.comm->cpu.crowded)) {
+    bool looks = wf_cpu_wait_idle(
+        &wait->wait, wait->for_service ? wait->for_service : &board->doorbell, wf_pe.crowded);
+    if (wf_pe.spans_hosts)
+        wf_courier_attend(&wait->wait);
+    if (looks) {
         /* If the communicator has failed, the watcher ends the process. */
         wf_vigil_look(&wait->vigil, wf_pe.comm->monitor.status, wait->wait.now_ns);
-        wf_pe_await(wait->call, &wait->finalizers, &wait->vigil, pe);
+        wf_pe_await(wait->call, wait->for_service ? NULL : &wait->finalizers, &wait->vigil, pe);
         wf_cpu_wait_sleep(&wait->wait, false);
-    } else if (wait->wait.armed && !was_armed) {
+    } else if (wait->wait.armed && !was_armed && !wait->for_service) {
         /* Of several threads the latest wins. The others wake by the clock. */
         wf_store_relaxed(&board->watched_from, wait->from);
         wf_store_relaxed(&board->watched_to, wait->to);
@@ -63,6 +78,8 @@ void wf_pe_wait_idle(struct wf_pe_wait *wait, int pe)
 
 void wf_pe_give_way(void)
 {
-    if (wf_pe.comm->cpu.crowded)
+    if (wf_pe.spans_hosts)
+        wf_courier_attend(NULL);
+    if (wf_pe.crowded)
         sched_yield();
 }

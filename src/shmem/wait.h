@@ -6,11 +6,17 @@
 
 #define WF_ANY_PE (-1)
 
+/* How many PEs are known to be finalizing. */
+struct wf_finalizers {
+    uint64_t mapped, remote;
+};
+
 /* Set `call`, and for a wait on symmetric memory the two places. Zero the rest. */
 struct wf_pe_wait {
     const char *call;
     uint64_t from, to;
-    uint64_t finalizers; /* the PEs known to be finalizing, as of before the latest poll */
+    uint32_t *for_service; /* the doorbell of a wait for a PE's courier, which runs to the end */
+    struct wf_finalizers finalizers; /* as of before the latest poll */
     struct wf_cpu_wait wait;
     struct wf_vigil vigil;
 };
@@ -18,9 +24,10 @@ struct wf_pe_wait {
 /* After each poll in vain. The caller ends with wf_cpu_wait_end. */
 void wf_pe_wait_idle(struct wf_pe_wait *wait, int pe);
 
-/* The part of that which follows a look, for a wait that sleeps by itself. *finalizers is as above.
- */
-void wf_pe_await(const char *call, uint64_t *finalizers, const struct wf_vigil *vigil, int pe);
+/* The part of that which follows a look, for a wait that sleeps by itself. *finalizers is as above,
+ * or NULL for a wait for service. */
+void wf_pe_await(const char *call, struct wf_finalizers *finalizers, const struct wf_vigil *vigil,
+                 int pe);
 
 /* After a test that failed, which the program may well repeat. */
 void wf_pe_give_way(void);

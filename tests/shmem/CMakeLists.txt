@@ -1,7 +1,7 @@
 # The cases expand the typed families several times over, and gain nothing from optimisation.
 add_compile_options(-O0)
 
-foreach(name rma atomics waits collectives teams memory threads life faults)
+foreach(name rma atomics waits collectives teams memory threads remote life faults)
   add_executable(shmem_${name} ${name}.c)
   target_link_libraries(shmem_${name} PRIVATE shmem unit_cases m)
 endforeach()
@@ -9,8 +9,10 @@ endforeach()
 add_executable(shmem_with_nccl with_nccl.c)
 target_link_libraries(shmem_with_nccl PRIVATE shmem nccl unit_cases)
 
-add_executable(shmem_blocks blocks.c)
-target_link_libraries(shmem_blocks PRIVATE weft_shmem unit_cases)
+foreach(name blocks requests)
+  add_executable(shmem_${name} ${name}.c)
+  target_link_libraries(shmem_${name} PRIVATE weft_shmem unit_cases m)
+endforeach()
 
 # The tests build these with oshcc. This only gives clang-tidy their flags.
 set(examples ${PROJECT_SOURCE_DIR}/examples)

@@ -95,18 +95,18 @@ CASE(every_atomic_works_on_every_type_in_every_way)
 
 CASE(no_update_is_lost_under_contention)
 {
-    enum { TIMES = 20000 };
     static int by_swapping;
+    int times = getenv("TEST_LAYOUT") ? 1000 : 20000; /* A round trip takes far longer there. */
     start();
     long *by_adding = shmem_calloc(1, sizeof *by_adding);
-    for (int i = 0; i < TIMES; i++) {
+    for (int i = 0; i < times; i++) {
         shmem_atomic_inc(by_adding, 0);
         for (int seen = 0, was;
              (was = shmem_atomic_compare_swap(&by_swapping, seen, seen + 1, 0)) != seen;)
             seen = was;
     }
     shmem_barrier_all();
-    CHECK(me != 0 || (*by_adding == (long)TIMES * pes && by_swapping == TIMES * pes));
+    CHECK(me != 0 || (*by_adding == (long)times * pes && by_swapping == times * pes));
 }
 
 CASE(a_lock_admits_one_pe_at_a_time)

@@ -163,6 +163,19 @@ CASE(a_forked_child_makes_a_call)
     }
 }
 
+/* Without end: the test breaks something meanwhile. */
+CASE(all_put_until_something_fails)
+{
+    static char block[100000];
+    start();
+    printf("PE %d is ready\n", me);
+    fflush(stdout);
+    for (;; dawdle()) {
+        shmem_putmem(block, block + sizeof block / 2, sizeof block / 2, next);
+        shmem_quiet();
+    }
+}
+
 CASE(all_wait_for_a_value)
 {
     shmem_init();

@@ -33,8 +33,10 @@ CASE(calloc_gives_zeros_where_memory_was_used_and_where_it_is_new)
     start();
     char *used = memset(shmem_malloc(1000), 1, 1000);
     shmem_free(used);
-    char *zeros = shmem_calloc(BYTES, 1), *theirs = shmem_ptr(zeros, next);
+    char *zeros = shmem_calloc(BYTES, 1), *theirs = memset(malloc(BYTES), 1, BYTES);
+    shmem_getmem(theirs, zeros, BYTES, next);
     CHECK(zeros == used && theirs[0] == 0 && !memcmp(theirs, theirs + 1, BYTES - 1));
+    free(theirs);
 }
 
 CASE(realloc_keeps_the_contents_in_place_or_elsewhere)
@@ -88,7 +90,7 @@ CASE(globals_and_statics_are_symmetric_and_keep_their_values)
     try_block(zeroed_global, sizeof zeroed_global);
     try_block(inside_a_function, sizeof inside_a_function);
     CHECK(shmem_ptr(&initialised_global, me) == &initialised_global);
-    CHECK(*(char *)shmem_ptr(inside_a_function, next) == 1 + me);
+    CHECK(!is_on_my_host(next) || *(char *)shmem_ptr(inside_a_function, next) == 1 + me);
     CHECK(!shmem_ptr(&on_the_stack, next) && !shmem_addr_accessible(&on_the_stack, next));
     CHECK(!shmem_ptr(zeroed_global, pes) && !shmem_addr_accessible(zeroed_global, -1));
     CHECK(shmem_pe_accessible(next) && !shmem_pe_accessible(pes) && !shmem_pe_accessible(-1));

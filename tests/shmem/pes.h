@@ -49,6 +49,12 @@ static inline void start(void)
     start_with(SHMEM_THREAD_SINGLE);
 }
 
+static inline bool is_on_my_host(int pe)
+{
+    const char *layout = getenv("TEST_LAYOUT");
+    return !layout || layout[pe] == layout[me];
+}
+
 /* Long enough for a waiting peer to fall asleep. Nothing depends on that. */
 static inline void dawdle(void)
 {

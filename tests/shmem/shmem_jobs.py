@@ -3,16 +3,38 @@
 import os
 
 from harness import BUILD, program, run
+from hosts.spread import network_settings
 
 TOOLS = BUILD / "libexec" / "weft"
 OSHRUN = TOOLS / "oshrun"
 LIBRARY = BUILD / "lib" / "weft" / "libshmem.so.1"
+FAMILIES = (
+    "rma",
+    "atomics",
+    "waits",
+    "collectives",
+    "teams",
+    "memory",
+    "threads",
+    "remote",
+    "with_nccl",
+)
+ON_ITS_HOST = 'NCCL_HOSTID=${TEST_LAYOUT:RANK:1} exec "$@"'
 
 
-def job(pes, name, *arguments, **options):
+def command(pes, name, *arguments):
+    """`pes` is a number, or a layout such as "aab": one letter for each PE, which names its host."""
+    if isinstance(pes, int):
+        return [OSHRUN, "-np", str(pes), program(name), *arguments]
+    placed = ["env", f"TEST_LAYOUT={pes}", "bash", "-c", ON_ITS_HOST, "pe"]
+    return [OSHRUN, "-np", str(len(pes)), *placed, program(name), *arguments]
+
+
+def job(pes, name, *arguments, net="tcp", **options):
     # ThreadSanitizer would idle for a second in each exit, and end a forked child at its fault.
     tsan = f"{os.environ.get('TSAN_OPTIONS', '')} atexit_sleep_ms=0 die_after_fork=0"
-    return run(OSHRUN, "-np", pes, program(name), *arguments, TSAN_OPTIONS=tsan, **options)
+    options |= network_settings(net)
+    return run(*command(pes, name, *arguments), TSAN_OPTIONS=tsan, **options)
 
 
 def lines_of(result, pe):

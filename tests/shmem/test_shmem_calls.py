@@ -1,10 +1,8 @@
 """Every family of OpenSHMEM, through the C programs in this folder."""
 
 import pytest
-from shmem_jobs import job
+from shmem_jobs import FAMILIES, job
 from unit.cases import each_case, run_case
-
-FAMILIES = ("rma", "atomics", "waits", "collectives", "teams", "memory", "threads", "with_nccl")
 
 
 @each_case("shmem", *FAMILIES)

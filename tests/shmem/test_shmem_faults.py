@@ -103,18 +103,20 @@ def test_every_mistake_has_its_message():
 
 
 @pytest.mark.parametrize("case", ALONE)
-def test_a_bad_call_is_named_by_every_pe(case):
+@pytest.mark.parametrize("pes", [3, "abb"])
+def test_a_bad_call_is_named_by_every_pe(pes, case):
     call, message = ALONE[case]
-    result = fail(case)
+    result = fail(case, pes)
     for pe in range(3):
         (line,) = lines_of(result, pe)
         assert re.search(f"shmem_{call} on PE 1: {message}", line)
 
 
 @pytest.mark.parametrize("case", DIFFERENT)
-def test_a_disagreement_shows_both_sides(case):
+@pytest.mark.parametrize("pes", [3, "abb"])
+def test_a_disagreement_shows_both_sides(pes, case):
     call, odd, usual = DIFFERENT[case]
-    result = fail(case)
+    result = fail(case, pes)
     for pe in range(3):
         (line,) = lines_of(result, pe)
         assert re.search(rf"shmem_{call}\w* on PE \d: ", line)

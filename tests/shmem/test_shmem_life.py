@@ -11,6 +11,10 @@ LIFE = program("shmem_life")
 HELD = 6  # PEs: the one that acts, and one for each way of being held up
 
 
+def here_and_apart(layout):
+    return pytest.mark.parametrize("pes", [len(layout), layout])
+
+
 def life(pes, *arguments, **options):
     return job(pes, "shmem_life", *arguments, **options)
 
@@ -28,8 +32,9 @@ def said(result, words, pes):
         "a_profiler_sees_calls",
     ],
 )
-def test_a_job_ends_in_silence(case):
-    result = life(3, case)
+@here_and_apart("aba")
+def test_a_job_ends_in_silence(pes, case):
+    result = life(pes, case)
     assert said(result, "done", range(3)) and result.stderr == ""
 
 
@@ -53,15 +58,17 @@ def test_the_settings_of_nccl_do_not_make_it_open_cuda():
 
 
 @pytest.mark.parametrize("status", [0, 5])
-def test_a_global_exit_releases_everyone_with_their_output(status):
-    result = life(HELD, "one_exits_for_all", status, check=False)
+@here_and_apart("abcbac")
+def test_a_global_exit_releases_everyone_with_their_output(pes, status):
+    result = life(pes, "one_exits_for_all", status, check=False)
     assert result.returncode == status, result.stderr
     assert said(result, "held up", range(HELD))
     assert "ending" not in result.stderr
 
 
-def test_of_several_global_exits_one_counts():
-    result = life(3, "all_exit_for_all", check=False)
+@here_and_apart("abc")
+def test_of_several_global_exits_one_counts(pes):
+    result = life(pes, "all_exit_for_all", check=False)
     assert result.returncode in (10, 11, 12) and "ending" not in result.stderr
 
 
@@ -69,8 +76,9 @@ def test_of_several_global_exits_one_counts():
     ("case", "argument", "status"),
     [("one_gets_a_signal", int(signal.SIGKILL), 137), ("one_exits", 3, 3)],
 )
-def test_a_dead_pe_is_named_by_every_survivor_whatever_it_is_doing(case, argument, status):
-    result = life(HELD, case, argument, check=False)
+@here_and_apart("abcbcb")
+def test_a_dead_pe_is_named_by_every_survivor_whatever_it_is_doing(pes, case, argument, status):
+    result = life(pes, case, argument, check=False)
     assert result.returncode in (status, 1), result.stderr  # The launcher may reap another first.
     assert "got through" not in result.stdout and "still running" not in result.stderr
     for pe in range(1, HELD):
@@ -79,8 +87,9 @@ def test_a_dead_pe_is_named_by_every_survivor_whatever_it_is_doing(case, argumen
         assert f"PE {pe} is held up" in result.stdout
 
 
-def test_a_pe_that_leaves_early_without_finalize_ends_the_job():
-    result = life(HELD, "one_exits", 0, check=False)
+@here_and_apart("abcbcb")
+def test_a_pe_that_leaves_early_without_finalize_ends_the_job(pes):
+    result = life(pes, "one_exits", 0, check=False)
     assert result.returncode == 1 and "got through" not in result.stdout
     assert re.search("PE 0 called finalize or exit|needs PE 0, which is final", result.stderr)
 
@@ -91,14 +100,16 @@ def test_a_pe_that_leaves_early_waits_only_so_long_for_those_that_compute():
     assert "exit on PE 0: this PE is leaving without finalizing, and PE 1 still" in result.stderr
 
 
-def test_a_stopped_pe_is_given_up_on():
-    result = life(3, "one_gets_a_signal", int(signal.SIGSTOP), check=False, WEFT_PEER_TIMEOUT=1)
+@here_and_apart("abb")
+def test_a_stopped_pe_is_given_up_on(pes):
+    result = life(pes, "one_gets_a_signal", int(signal.SIGSTOP), check=False, WEFT_PEER_TIMEOUT=1)
     assert result.returncode == 1
     assert re.search(r"rank 0 \(.*\) has not answered for", result.stderr)
 
 
-def test_a_time_limit_covers_waits_for_a_value():
-    result = life(2, "all_wait_for_a_value", check=False, WEFT_TIMEOUT=0.3)
+@here_and_apart("ab")
+def test_a_time_limit_covers_waits_for_a_value(pes):
+    result = life(pes, "all_wait_for_a_value", check=False, WEFT_TIMEOUT=0.3)
     assert result.returncode == 1
     assert re.search(r"has waited .* in shmem_long_wait_until", result.stderr)
 
@@ -135,8 +146,9 @@ def test_the_variables_for_information_print_it():
     assert "OpenSHMEM 1.5" in life(1, "finalize_is_forgotten", SHMEM_VERSION=0).stdout
 
 
-def test_a_forked_child_is_refused_and_the_job_goes_on():
-    result = life(2, "a_forked_child_makes_a_call")
+@here_and_apart("ab")
+def test_a_forked_child_is_refused_and_the_job_goes_on(pes):
+    result = life(pes, "a_forked_child_makes_a_call")
     assert result.stderr.count("this process is a forked child, and no PE") == 4
 
 

@@ -3,25 +3,28 @@
 import re
 import subprocess
 
-from harness import environment, program
-from shmem_jobs import OSHRUN
+import pytest
+from harness import environment
+from shmem_jobs import command
 from status.puppets import alone, eventually
 from status.reports import status
 
 
 def look_at(pes, name, case, *patterns):
     """Holds the job until the status shows all patterns."""
-    command = [OSHRUN, "-np", str(pes), program(name), case]
-    with subprocess.Popen(command, env=environment(), stdin=subprocess.PIPE) as job:
+    with subprocess.Popen(
+        command(pes, name, case), env=environment(), stdin=subprocess.PIPE
+    ) as job:
         eventually(status, lambda text: all(re.search(pattern, text) for pattern in patterns))
         job.stdin.close()
         assert job.wait(60) == 0
 
 
 @alone
-def test_it_shows_what_each_pe_waits_for():
+@pytest.mark.parametrize("pes", [4, "abcb"])
+def test_it_shows_what_each_pe_waits_for(pes):
     look_at(
-        4,
+        pes,
         "shmem_life",
         "one_idles_until_its_input_ends",
         r"3 ranks wait for rank 0 ",

@@ -97,7 +97,10 @@ static void write_late(int way)
         shmem_iput(&flags[way], &(long){ 1 }, 1, 1, 1, next);
         break;
     case 3:
-        __atomic_store_n((long *)shmem_ptr(&flags[way], next), 1, __ATOMIC_RELEASE);
+        if (shmem_ptr(flags, next))
+            __atomic_store_n((long *)shmem_ptr(&flags[way], next), 1, __ATOMIC_RELEASE);
+        else
+            shmem_put_nbi(&flags[way], &flags[0], 1, next);
         break;
     default:
         shmem_atomic_inc(&flags[way], next);

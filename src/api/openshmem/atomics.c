@@ -1,4 +1,4 @@
-/* api/openshmem/atomics.c: atomic operations. The non-blocking forms are the blocking ones. */
+/* api/openshmem/atomics.c: atomic operations. */
 #include "shmem/atomics.h"
 
 #include "api/openshmem/api.h"
@@ -23,6 +23,13 @@
 FLOAT_BITS(float, uint32_t)
 FLOAT_BITS(double, uint64_t)
 
+SHARED void start(const char *call, shmem_ctx_t ctx, const void *word, unsigned op, unsigned bytes,
+                  uint64_t value, uint64_t cond, void *fetch, int pe)
+{
+    wf_shmem_require_pointer(call, fetch, "fetch");
+    wf_atomic_start(call, ctx, word, (struct wf_atomic){ op, bytes, value, cond }, fetch, pe);
+}
+
 /* clang-format off */
 #define BITS(value) \
     _Generic(value, float: float_to_bits(value), double: double_to_bits(value), \
@@ -41,35 +48,41 @@ FLOAT_BITS(double, uint64_t)
     { \
         operation; \
     }
-#define FETCHING_AND_NBI(T, name, parameter, operation, ...) \
-    FETCHING(T, name, operation, parameter() __VA_ARGS__) \
+#define NBI(T, name, ctx, op, word, value, cond, parameter, ...) \
     API(void, name##_nbi, parameter() T *fetch, __VA_ARGS__, int pe) \
     { \
-        wf_shmem_require_pointer(CALL, fetch, "fetch"); \
-        *fetch = VALUE(T, operation); \
+        start(CALL, ctx, word, WF_ATOMIC##op, sizeof(T), value, cond, fetch, pe); \
     }
+
+/* Both forms of one that takes at most a value. */
+#define FETCHING_AND_NBI(T, name, parameter, ctx, op, value, ...) \
+    FETCHING(T, name, APPLY(op, ctx, value), parameter() __VA_ARGS__) \
+    NBI(T, name, ctx, op, dest, value, 0, parameter, __VA_ARGS__)
 
 #define APPLY(op, ctx, ...) wf_atomic##op(CALL, ctx, dest, sizeof *dest, __VA_ARGS__, pe)
 #define READ(ctx) wf_atomic_fetch(CALL, ctx, source, sizeof *source, pe)
 
 #define UPDATE(prefix, ctx, parameter, T, N, op) \
     PLAIN(prefix##N##_atomic##op, APPLY(op, ctx, BITS(value)), parameter() T *dest, T value) \
-    FETCHING_AND_NBI(T, prefix##N##_atomic_fetch##op, parameter, \
-                     APPLY(_fetch##op, ctx, BITS(value)), T *dest, T value)
+    FETCHING_AND_NBI(T, prefix##N##_atomic_fetch##op, parameter, ctx, _fetch##op, BITS(value), \
+                     T *dest, T value)
 
 #define STANDARD(prefix, ctx, parameter, T, N) \
     UPDATE(prefix, ctx, parameter, T, N, _add) \
     PLAIN(prefix##N##_atomic_inc, APPLY(_add, ctx, 1), parameter() T *dest) \
-    FETCHING_AND_NBI(T, prefix##N##_atomic_fetch_inc, parameter, APPLY(_fetch_add, ctx, 1), \
-                     T *dest) \
-    FETCHING_AND_NBI(T, prefix##N##_atomic_compare_swap, parameter, \
-                     APPLY(_compare_swap, ctx, BITS(cond), BITS(value)), T *dest, T cond, T value)
+    FETCHING_AND_NBI(T, prefix##N##_atomic_fetch_inc, parameter, ctx, _fetch_add, 1, T *dest) \
+    FETCHING(T, prefix##N##_atomic_compare_swap, \
+             APPLY(_compare_swap, ctx, BITS(cond), BITS(value)), parameter() T *dest, T cond, \
+             T value) \
+    NBI(T, prefix##N##_atomic_compare_swap, ctx, _compare_swap, dest, BITS(value), BITS(cond), \
+        parameter, T *dest, T cond, T value)
 
 #define EXTENDED(prefix, ctx, parameter, T, N) \
     PLAIN(prefix##N##_atomic_set, APPLY(_set, ctx, BITS(value)), parameter() T *dest, T value) \
-    FETCHING_AND_NBI(T, prefix##N##_atomic_fetch, parameter, READ(ctx), const T *source) \
-    FETCHING_AND_NBI(T, prefix##N##_atomic_swap, parameter, APPLY(_swap, ctx, BITS(value)), \
-                     T *dest, T value)
+    FETCHING(T, prefix##N##_atomic_fetch, READ(ctx), parameter() const T *source) \
+    NBI(T, prefix##N##_atomic_fetch, ctx, _fetch, source, 0, 0, parameter, const T *source) \
+    FETCHING_AND_NBI(T, prefix##N##_atomic_swap, parameter, ctx, _swap, BITS(value), T *dest, \
+                     T value)
 
 #define OLD_STANDARD(T, N, ctx) \
     PLAIN(N##_add, APPLY(_add, ctx, BITS(value)), T *dest, T value) \

@@ -34,7 +34,7 @@ SHARED struct wf_team *set_of(const char *call, int start, int log_stride, int s
     return wf_team_of_set(call, members, wf_pe.threads ? place : 0);
 }
 
-/* The signatures are released and acquired, so a sync completes all writes as a barrier does. */
+/* Every collective completes all writes first, so a sync is a barrier. */
 API(void, barrier_all, void)
 {
     wf_team_sync(CALL, wf_team_find(CALL, SHMEM_TEAM_WORLD));

@@ -1,4 +1,4 @@
-/* api/openshmem/rma.c: puts, gets and their order. The non-blocking forms are the blocking ones. */
+/* api/openshmem/rma.c: puts, gets and their order. */
 #include "shmem/rma.h"
 
 #include "api/openshmem/api.h"
@@ -43,9 +43,9 @@ static_assert(SHMEM_SIGNAL_SET == WF_SIGNAL_SET && SHMEM_SIGNAL_ADD == WF_SIGNAL
 
 #define BLOCKS(T, bytes, put, get) \
     WITH_AND_WITHOUT_CONTEXT(BLOCK, T, bytes, put, wf_put) \
-    WITH_AND_WITHOUT_CONTEXT(BLOCK, T, bytes, put##_nbi, wf_put) \
+    WITH_AND_WITHOUT_CONTEXT(BLOCK, T, bytes, put##_nbi, wf_put_nbi) \
     WITH_AND_WITHOUT_CONTEXT(BLOCK, T, bytes, get, wf_get) \
-    WITH_AND_WITHOUT_CONTEXT(BLOCK, T, bytes, get##_nbi, wf_get) \
+    WITH_AND_WITHOUT_CONTEXT(BLOCK, T, bytes, get##_nbi, wf_get_nbi) \
     WITH_AND_WITHOUT_CONTEXT(SIGNALLED, T, bytes, put##_signal) \
     WITH_AND_WITHOUT_CONTEXT(SIGNALLED, T, bytes, put##_signal_nbi)
 

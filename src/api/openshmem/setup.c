@@ -146,7 +146,7 @@ API(int, pe_accessible, int pe)
 
 API(int, addr_accessible, const void *addr, int pe)
 {
-    return wf_reach_pointer(CALL, addr, pe) != NULL;
+    return wf_reach_is_possible(CALL, addr, pe);
 }
 
 API(void *, ptr, const void *dest, int pe)

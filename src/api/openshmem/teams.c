@@ -1,6 +1,7 @@
 /* api/openshmem/teams.c: teams and contexts. shmem.h gives the predefined ones shmem/'s numbers. */
 #include "api/openshmem/api.h"
 #include "shmem/context.h"
+#include "shmem/courier.h"
 #include "shmem/ending.h"
 #include "shmem/reach.h"
 
@@ -82,6 +83,7 @@ API(void, team_destroy, shmem_team_t team)
         return;
     if (found->handle != found)
         wf_end_job(CALL, NULL, "a predefined team cannot be destroyed");
+    wf_courier_quiet(CALL);
     wf_contexts_destroy(found);
     wf_team_destroy(found);
 }
