@@ -23,7 +23,7 @@ ON_ITS_HOST = 'NCCL_HOSTID=${TEST_LAYOUT:RANK:1} exec "$@"'
 
 
 def command(pes, name, *arguments):
-    """`pes` is a number, or a layout such as "aab": one letter for each PE, which names its host."""
+    """`pes` is a number, or a layout such as "aab": a letter for each PE, which names its host."""
     if isinstance(pes, int):
         return [OSHRUN, "-np", str(pes), program(name), *arguments]
     placed = ["env", f"TEST_LAYOUT={pes}", "bash", "-c", ON_ITS_HOST, "pe"]
