@@ -61,6 +61,24 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "The network between hosts. auto takes the best that works on every rank. Another name must work, or init fails: tcp (or Socket).") \
     X(sockets, "WEFT_SOCKETS", INTEGER, "1", 1, 16, "", "", \
       "The TCP connections to each peer, for networks that limit a single flow. They are spread over the interfaces that WEFT_SOCKET_IFNAME names.") \
+    X(ib_disable, "WEFT_IB_DISABLE", INTEGER, "0", 0, 1, "", "NCCL_IB_DISABLE", \
+      "1 leaves InfiniBand and RoCE ports alone, without a warning.") \
+    X(ib_hca, "WEFT_IB_HCA", TEXT, NULL, 0, 511, "", "NCCL_IB_HCA", \
+      "The RDMA ports to use: prefixes of device names, each with an optional :PORT, and commas between them. A leading ^ excludes them, and a leading = takes whole names. Unset: the fastest, InfiniBand first.") \
+    X(ib_gid_index, "WEFT_IB_GID_INDEX", INTEGER, NULL, -1, 255, "", "NCCL_IB_GID_INDEX", \
+      "The entry of each RoCE port's GID table to use. Unset or -1: RoCE v2 with an IPv4 address, where there is one.") \
+    X(ib_traffic_class, "WEFT_IB_TC", INTEGER, NULL, -1, 255, "", "NCCL_IB_TC", \
+      "The traffic class of RDMA packets. Unset or -1: 0.") \
+    X(ib_service_level, "WEFT_IB_SL", INTEGER, NULL, -1, 15, "", "NCCL_IB_SL", \
+      "The service level of RDMA packets. Unset or -1: 0.") \
+    X(ib_timeout, "WEFT_IB_TIMEOUT", INTEGER, "20", 0, 31, "", "NCCL_IB_TIMEOUT", \
+      "An adapter waits 4.096 microseconds times 2 to this power for an acknowledgement. With 0, only WEFT_PEER_TIMEOUT ends the wait.") \
+    X(ib_retries, "WEFT_IB_RETRY_CNT", INTEGER, "7", 0, 7, "", "NCCL_IB_RETRY_CNT", \
+      "How often it then sends the packet again.") \
+    X(ib_queue_pairs, "WEFT_IB_QPS_PER_CONNECTION", INTEGER, "1", 1, 128, "", "NCCL_IB_QPS_PER_CONNECTION", \
+      "The queue pairs to each peer on each RDMA port, for fabrics that route by flow. A peer gets at most 32 in all. The larger value of the two ranks counts.") \
+    X(cross_nic, "WEFT_CROSS_NIC", INTEGER, "2", 0, 2, "", "NCCL_CROSS_NIC", \
+      "0 only connects RDMA ports of the same rail, for fabrics whose rails do not meet. With 1 or 2, ranks whose GPUs are on different rails each use their nearest port.") \
     X(tree_radix, "WEFT_TREE_RADIX", INTEGER, "16", 2, 64, "", "", \
       "The most hosts that exchange small messages directly; more form a tree. The smallest value among the ranks counts.") \
     X(staging_bytes, "WEFT_STAGING_BYTES", BYTES, NULL, 4096, 1 << 30, "", "", \
