@@ -10,6 +10,7 @@
 #include "diag/paths.h"
 
 #define LONG_DRIVER_CALL_NS (200 * WF_MS)
+#define LONGEST_CHAIN 16 /* or a cause that has passed would go round a cycle for ever */
 
 static bool shares_actor(const struct wf_monitor *a, const struct wf_monitor *b)
 {
@@ -49,6 +50,31 @@ __attribute__((format(printf, 2, 3))) static struct wf_answer answer(enum wf_sta
     return made;
 }
 
+/* Across hosts most ranks wait for one that waits in turn, so answers pass the chain's end on. */
+static void add_cause(const struct wf_monitor *monitor, struct wf_answer *waiting)
+{
+    struct wf_answer cause = { 0 };
+    for (int peer = 0; peer < monitor->ranks; peer++) {
+        const struct wf_wait *wait = wf_waits_find_current(monitor, peer);
+        if (!wait || wf_wait_is_for_any(wait))
+            continue;
+        struct wf_answer state = wf_wait_state(wait);
+        if (state.standing > WF_STANDING_WAITING && state.standing > cause.standing) {
+            cause = answer(state.standing, ", because %s %s",
+                           wf_monitor_name_rank(monitor, peer).text, state.text);
+        } else if (state.cause_at && state.links < LONGEST_CHAIN && !cause.standing) {
+            cause = answer(WF_STANDING_WAITING, "%s", state.text + state.cause_at);
+            cause.links = state.links;
+        }
+    }
+    if (!cause.standing)
+        return;
+    size_t length = strlen(waiting->text);
+    *waiting = answer(WF_STANDING_WAITING, "%s%s", waiting->text, cause.text);
+    waiting->cause_at = (uint16_t)length;
+    waiting->links = cause.links + 1;
+}
+
 static const char *describe_absence(const struct wf_monitor *monitor, struct wf_question question)
 {
     const struct wf_calls *calls = &monitor->calls;
@@ -83,8 +109,10 @@ __attribute__((nonnull)) static struct wf_answer describe(struct wf_monitor *mon
         return answer(holdup ? WF_STANDING_WAITING : WF_STANDING_IN_DRIVER,
                       "has been inside %s for %.0f s%s%s", call, (double)driver_ns / WF_SECOND,
                       holdup ? ", and " : wf_health_finding(), waiting.text);
-    if (holdup)
+    if (holdup) {
+        add_cause(holdup, &waiting);
         return waiting;
+    }
     if (!monitor->started)
         return answer(WF_STANDING_BUSY, "is still %s", step ? step : "setting up");
     return answer(WF_STANDING_BUSY, "%s", describe_absence(monitor, question));

@@ -22,15 +22,10 @@ static double seconds(uint64_t ns)
     return (double)ns / WF_SECOND;
 }
 
-static uint64_t silence_of(const struct wf_wait *wait)
-{
-    return wait->unanswered_ns ? wf_control_elapsed_ns(wait->unanswered_ns) : 0;
-}
-
 static void review_silence(struct wf_monitor *monitor, int peer)
 {
     struct wf_wait *wait = &monitor->waits.peers[peer];
-    uint64_t silence_ns = silence_of(wait);
+    uint64_t silence_ns = wf_wait_silence_ns(wait);
     uint64_t limit_ns = (uint64_t)monitor->settings->peer_timeout_ms * WF_MS;
     bool remote = wf_session_is_remote(monitor->session, peer);
     struct wf_error why;
@@ -54,14 +49,6 @@ static void review_silence(struct wf_monitor *monitor, int peer)
     }
 }
 
-static struct wf_answer state_of(const struct wf_wait *wait)
-{
-    if (silence_of(wait) > (wait->answer ? GRACE_NS : GRACE_NS / 2))
-        return (struct wf_answer){ WF_STANDING_SILENT, "does not answer" };
-    return wait->answer ? *wait->answer
-                        : (struct wf_answer){ WF_STANDING_UNKNOWN, "has not done its part" };
-}
-
 static bool is_awaited(const void *monitor, int peer)
 {
     return wf_waits_find_current(monitor, peer) != NULL;
@@ -76,7 +63,7 @@ static struct wf_error describe_lateness(const struct wf_monitor *monitor, int o
     int count = 0, examples[WF_STANDING_SILENT + 1] = { 0 };
     for (int peer = monitor->ranks - 1; peer >= 0; peer--) {
         if (is_awaited(monitor, peer)) {
-            examples[state_of(&monitor->waits.peers[peer]).standing] = peer + 1;
+            examples[wf_wait_state(&monitor->waits.peers[peer]).standing] = peer + 1;
             count++;
         }
     }
@@ -90,7 +77,7 @@ static struct wf_error describe_lateness(const struct wf_monitor *monitor, int o
         if (peer >= 0)
             wf_fail(&err, WF_REMOTE, first ? peer : err.rank, NULL, "%s%s %s%s %s", err.what,
                     first ? "" : ", and", wf_monitor_name_rank(monitor, peer).text,
-                    count > 1 ? "" : ", which", state_of(&monitor->waits.peers[peer]).text);
+                    count > 1 ? "" : ", which", wf_wait_state(&monitor->waits.peers[peer]).text);
     }
     return err;
 }
@@ -138,7 +125,7 @@ static void review_lateness(struct wf_monitor *monitor, int oldest)
     uint64_t age_ns = wf_control_elapsed_ns(wait->since_ns), limit_ns = limit_ns_of(monitor);
     if (age_ns >= limit_ns && !wait->gathering.relayed) {
         struct wf_error late = describe_lateness(monitor, oldest);
-        if (state_of(&monitor->waits.peers[late.rank]).standing > WF_STANDING_WAITING ||
+        if (wf_wait_state(&monitor->waits.peers[late.rank]).standing > WF_STANDING_WAITING ||
             age_ns >= limit_ns + GRACE_NS)
             give_up(monitor, wait, late);
     } else if (is_warning_due(monitor, age_ns, &monitor->waits.warned_age_ns)) {

@@ -94,6 +94,18 @@ const struct wf_wait *wf_waits_find_current(const struct wf_monitor *monitor, in
     return wait;
 }
 
+uint64_t wf_wait_silence_ns(const struct wf_wait *wait)
+{
+    return wait->unanswered_ns ? wf_control_elapsed_ns(wait->unanswered_ns) : 0;
+}
+
+struct wf_answer wf_wait_state(const struct wf_wait *wait)
+{
+    if (wf_wait_silence_ns(wait) > (wait->answer ? 2 : 1) * QUESTION_NS)
+        return (struct wf_answer){ .standing = WF_STANDING_SILENT, .text = "does not answer" };
+    return wait->answer ? *wait->answer : (struct wf_answer){ .text = "has not done its part" };
+}
+
 int wf_waits_oldest(const struct wf_monitor *monitor)
 {
     const struct wf_wait *oldest = NULL;
@@ -141,6 +153,8 @@ void wf_waits_hear(struct wf_monitor *monitor, const struct wf_message *answer)
         return;
     memcpy(wait->answer, answer->body, sizeof *wait->answer);
     wait->answer->text[sizeof wait->answer->text - 1] = '\0';
+    if (wait->answer->cause_at >= strlen(wait->answer->text))
+        wait->answer->cause_at = 0;
     wait->answer->standing = (uint32_t)wf_min(wait->answer->standing, WF_STANDING_IN_DRIVER);
 }
 

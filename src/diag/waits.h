@@ -27,7 +27,9 @@ struct wf_question {
 /* The body of WF_MESSAGE_ANSWER. The text goes on from the rank's name: "is alive, but ...". */
 struct wf_answer {
     uint32_t standing;
-    char text[604];
+    char text[600];
+    uint16_t cause_at; /* where the text goes on to the end of a chain of waits, or 0 */
+    uint16_t links;    /* of that chain */
 };
 
 /* Two more kinds of errand, which hold a call's name instead of its number. */
@@ -86,6 +88,12 @@ const struct wf_wait *wf_waits_find_current(const struct wf_monitor *monitor, in
 
 /* The peer of the oldest current wait, or -1. */
 int wf_waits_oldest(const struct wf_monitor *monitor);
+
+/* What its peer last said, or that it says nothing. */
+struct wf_answer wf_wait_state(const struct wf_wait *wait);
+
+/* For how long a question has been open, or 0. */
+uint64_t wf_wait_silence_ns(const struct wf_wait *wait);
 
 struct wf_report_wait wf_wait_describe(const struct wf_monitor *monitor,
                                        const struct wf_wait *wait);

@@ -137,14 +137,18 @@ def a_ring_of_sends_is_one_cycle_and_those_behind_it_are_not_in_it(_):
 
 
 @case
-def a_chain_of_waits_is_no_cycle(_):
-    with job(3) as (late, near, far):
+def a_chain_of_waits_is_no_cycle_and_its_end_is_named(_):
+    with job(4) as puppets:
+        late, near, middle, far = puppets
         near.tell("recv 1 0; send 1 2")
-        far.tell("recv 1 1")
-        assert f"{near.name}, which is itself waiting for {late.name}" in far.await_log("waited")
+        middle.tell("recv 1 1; send 1 3")
+        far.tell("recv 1 2")
+        warning = far.await_log("waited")
+        assert f"{middle.name}, which is itself waiting for {near.name}" in warning
+        assert f"because {late.name} is alive, but has not made the matching call" in warning
         late.do("send 1 1")
-        all_succeed([near, far])
-        assert not [line for it in (late, near, far) for line in it.log() if "cycle" in line]
+        all_succeed(puppets[1:])
+        assert not [line for it in puppets for line in it.log() if "cycle" in line]
 
 
 @case

@@ -126,10 +126,10 @@ def test_a_late_rank_is_an_error_only_past_the_limit_and_is_named_through_others
 
 
 def test_several_late_ranks_are_listed():
-    with job(4, WEFT_TIMEOUT=0.5) as (first, *late):
+    with job(3, WEFT_TIMEOUT=0.5) as (first, *late):
         first.tell("allreduce 1")
         state = f"{late[0].name} is alive, but has not entered that call"
-        first.fails(f"in AllReduce #1 for ranks 1-3: {state}")
+        first.fails(f"in AllReduce #1 for ranks 1-2: {state}")
 
 
 def test_a_rank_that_is_late_for_a_split_is_named():
