@@ -93,7 +93,9 @@ struct wf_tcp_output *wf_tcp_output(struct wf_tcp *tcp, int peer, int lane)
     char *backlog = malloc(tcp->backlog_bytes);
     wf_control_lock();
     if (output && backlog && use_peer(tcp, peer)) {
-        *output = (struct wf_tcp_output){ .port.fd = -1, .peer = peer, .backlog = backlog };
+        *output = (struct wf_tcp_output){
+            .port.fd = -1, .peer = peer, .since_ns = wf_now_ns(), .backlog = backlog
+        };
         tcp->peers[peer]->outputs[lane] = output;
         if (tcp->hung_up)
             output->state = WF_TCP_DEAD;
@@ -160,6 +162,11 @@ bool wf_tcp_connect(struct wf_tcp *tcp, struct wf_tcp_output *output)
     wf_control_unlock();
     if (output->state == WF_TCP_CONFIRMING)
         await_confirmation(output, &why);
+    uint64_t age_ms = wf_control_elapsed_ns(output->since_ns) / WF_MS;
+    if (why.cause == WF_OK && output->state < WF_TCP_OPEN &&
+        age_ms > (uint64_t)tcp->net.request.settings->peer_timeout_ms)
+        wf_fail(&why, WF_REMOTE, output->peer, "check `ulimit -n` there",
+                "it has not been accepted for %.1f s", (double)age_ms / 1000);
     if (why.cause != WF_OK && output->state != WF_TCP_DEAD) {
         output->state = WF_TCP_FAILED;
         wf_net_cut(&tcp->net, output->peer, &why);

@@ -22,6 +22,7 @@ struct wf_tcp_output {
     int peer;
     enum { WF_TCP_DIALING, WF_TCP_CONFIRMING, WF_TCP_OPEN, WF_TCP_FAILED, WF_TCP_DEAD } state;
     struct wf_line *line; /* while it dials */
+    uint64_t since_ns;
 
     char *backlog; /* what the socket has yet to take is from `start` to `end` */
     size_t start, end;

@@ -81,6 +81,9 @@ def jobs_across_hosts():
         {"WEFT_SOCKETS": 3},
     ):
         yield random_job("processes", MIXED, 8, MIB, ranks=3, hosts=122, seed=200, **setting)
+    for ranks, hosts, radix in ((6, 123, 16), (6, 123, 2), (7, 1234511, 2)):
+        options = {"ranks": ranks, "hosts": hosts, "deadline": DEADLINE_S, "WEFT_TREE_RADIX": radix}
+        yield job("processes", "any_two_calls_that_differ_fail_on_every_rank", **options)
     # The first takes too long, and the second has nothing to run out of: windows are not mapped.
     left_out = ("counts_past_32_bits", "no_address_space_on_one_rank_fails_a_window")
     contract = contract_jobs(without={"gpu_only", "one_thread"}, deadline=DEADLINE_S, hosts=1223)

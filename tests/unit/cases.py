@@ -19,9 +19,9 @@ def each_case(folder, *names):
     return pytest.mark.parametrize("case", found)
 
 
-def run_case(case, *arguments):
+def run_case(case, *arguments, **settings):
     name, function = case
-    result = run(program(name), function, *arguments, check=False)
+    result = run(program(name), function, *arguments, check=False, **settings)
     if result.returncode == SKIP_STATUS:
         pytest.skip(result.stdout.strip())
     print(result.stdout, end="")

@@ -78,6 +78,51 @@ SCENARIO(ranks_that_disagree_about_a_root_or_collective_are_shown_both_calls, 4,
              (struct variant){ ALL_GATHER, 8, ncclInt32, 0, "AllGather" });
 }
 
+/* `choice` gives the collective, whether it is small or large, and the root. */
+static ncclResult_t start_any(const struct probe *probe, unsigned choice)
+{
+    const void *in = probe->in;
+    void *out = probe->out;
+    ncclComm_t comm = probe->comm;
+    size_t whole = choice / 8 % 2 ? PROBE_CAPACITY : MAX_RANKS, part = whole / MAX_RANKS;
+    int root = (int)(choice / 16) % probe->ranks;
+    switch (choice % 8) {
+    case 0:
+        return ncclAllReduce(in, out, whole, ncclInt32, ncclSum, comm, probe->stream);
+    case 1:
+        return ncclReduce(in, out, whole, ncclInt32, ncclSum, root, comm, probe->stream);
+    case 2:
+        return ncclBroadcast(in, out, whole, ncclInt32, root, comm, probe->stream);
+    case 3:
+        return ncclReduceScatter(in, out, part, ncclInt32, ncclSum, comm, probe->stream);
+    case 4:
+        return ncclAllGather(in, out, part, ncclInt32, comm, probe->stream);
+    case 5:
+        return ncclAlltoAll(in, out, part, ncclInt32, comm, probe->stream);
+    case 6:
+        return ncclGather(in, out, part, ncclInt32, root, comm, probe->stream);
+    default:
+        return ncclScatter(in, out, part, ncclInt32, root, comm, probe->stream);
+    }
+}
+
+/* Across hosts the two calls take different routes, and each host may agree within itself. */
+SCENARIO(any_two_calls_that_differ_fail_on_every_rank, 4, CPU_ONLY)
+{
+    for (unsigned trial = 0; trial < 16; trial++) {
+        unsigned usual = trial + 16 * (trial % 5), odd = usual + 1 + trial * 7 % 15;
+        int other = (int)trial % ranks;
+        bool differs = crew_host(rank) ? crew_host(rank) == crew_host(other) : rank == other;
+        ncclComm_t comm = comm_create(rank, ranks);
+        struct probe probe = probe_make(comm, rank, 0);
+        crew_note("call %u against call %u", usual, odd);
+        crew_meet();
+        CHECK(start_any(&probe, differs ? odd : usual) != ncclSuccess);
+        CHECK_MESSAGE("ranks disagree about collective #1");
+        give_up(&probe);
+    }
+}
+
 SCENARIO(a_receive_of_the_wrong_size_fails_and_shows_both_sizes, 2, 0)
 {
     ncclComm_t comm = comm_create(rank, ranks);

@@ -1,0 +1,159 @@
+/* unit/net.c: what net.h promises, between two processes that pass for different hosts. The
+ * environment chooses the back end. */
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cases.h"
+#include "control/control.h"
+#include "net/net.h"
+#include "proto/atomic.h"
+
+#define FLAG_AT 1024 /* the first offset that a put may have */
+#define DATA_AT 4096
+#define SEGMENT_BYTES WF_MIB
+#define GUARD_BYTES 4096
+#define PATIENCE_NS (60 * WF_SECOND)
+
+#define MUST(call) EXPECT((call) == WF_OK, "%s", err.what)
+
+static struct wf_settings settings;
+static struct wf_session *session;
+static struct wf_net *net;
+static char *segment;
+static int rank, peer;
+static pid_t child;
+
+static void join(const int *ends)
+{
+    struct wf_error err;
+    struct wf_network_choice network;
+    struct wf_id id;
+    setenv("NCCL_HOSTID", rank ? "1" : "0", 1);
+    MUST(wf_settings_read(&settings, &err));
+    MUST(wf_network_choice_read(&settings, &network, &err));
+    wf_control_choose_network(&network);
+    MUST(wf_session_create((struct wf_session_observer){ 0 }, &session, &err));
+    if (rank == 0)
+        MUST(wf_root_create(NULL, &id, &err));
+    EXPECT((rank ? read(ends[0], &id, sizeof id) : write(ends[1], &id, sizeof id)) == sizeof id,
+           "the id is lost");
+    MUST(wf_session_join(session, &id, rank, 2, PATIENCE_NS / WF_MS, &err));
+    MUST(wf_session_await_members(session, &err));
+}
+
+static void start(void)
+{
+    struct wf_error err;
+    int ends[2];
+    EXPECT(pipe(ends) == 0 && (child = fork()) >= 0, "no process");
+    rank = child == 0;
+    peer = !rank;
+    alarm(2 * PATIENCE_NS / WF_SECOND);
+    join(ends);
+    segment = mmap(NULL, SEGMENT_BYTES + GUARD_BYTES, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct wf_net_request request = { .session = session,
+                                      .settings = &settings,
+                                      .rank = rank,
+                                      .ranks = 2,
+                                      .segment = segment,
+                                      .first_offset = FLAG_AT,
+                                      .segment_bytes = SEGMENT_BYTES,
+                                      .backlog_bytes = SEGMENT_BYTES };
+    MUST(wf_net_create(&request, &net, &err));
+}
+
+static void finish(void)
+{
+    struct wf_error err;
+    int status = 0;
+    MUST(wf_session_agree(session, WF_OK, "finishing", &err));
+    wf_net_destroy(net);
+    wf_fail(&err, WF_USAGE, WF_THIS_RANK, NULL, "it is done");
+    wf_session_leave(session, &err);
+    wf_session_destroy(session);
+    EXPECT(rank || (waitpid(child, &status, 0) == child && status == 0), "rank 1 has failed");
+}
+
+static void drive(uint64_t since_ns)
+{
+    bool moved = wf_net_flush(net);
+    if (!wf_net_receive(net) && !moved)
+        wf_net_sleep(net, WF_MS);
+    EXPECT(wf_now_ns() - since_ns < PATIENCE_NS, "rank %d waits in vain", rank);
+}
+
+static void raise_flag(uint64_t value)
+{
+    wf_net_put(net, peer, FLAG_AT, &value, sizeof value);
+    for (uint64_t since_ns = wf_now_ns(); wf_net_is_sending(net, peer);)
+        drive(since_ns);
+}
+
+static void await_flag(uint64_t value)
+{
+    for (uint64_t since_ns = wf_now_ns(); wf_load_acquire((uint64_t *)(segment + FLAG_AT)) < value;)
+        drive(since_ns);
+}
+
+CASE(a_flag_lands_after_all_puts_before_it)
+{
+    enum { HALF = (SEGMENT_BYTES - DATA_AT) / 2 };
+    start();
+    char *data = segment + DATA_AT + HALF;
+    for (uint64_t round = 1; round <= 60; round++) {
+        size_t bytes = 1 + case_random() % (HALF >> round % 12), cuts = case_random();
+        for (size_t i = 0; i < bytes; i++)
+            data[i] = (char)(i * round + i / 251);
+        if (round % 2 != (uint64_t)rank) {
+            await_flag(round);
+            EXPECT(!memcmp(segment + DATA_AT, data, bytes), "round %d", (int)round);
+            continue;
+        }
+        for (size_t at = 0, piece; at < bytes; at += piece, cuts /= 3) {
+            piece = cuts % 5 ? 1 + cuts % (bytes - at) : bytes - at;
+            (cuts % 2 ? wf_net_put : wf_net_lend)(net, peer, DATA_AT + at, data + at, piece);
+        }
+        raise_flag(round);
+        if (round < 60) /* What was lent stays until the peer has seen the flag. */
+            await_flag(round + 1);
+    }
+    finish();
+}
+
+static bool is_cut(void)
+{
+    wf_control_lock();
+    struct wf_path path = wf_net_inspect(net, peer);
+    wf_control_unlock();
+    return path.cut_ns && path.why && strstr(path.why->what, "outside");
+}
+
+static void check_refusal(uint64_t offset)
+{
+    static const char zeros[2 * GUARD_BYTES];
+    char ones[256];
+    memset(ones, 1, sizeof ones);
+    start();
+    if (rank == 0) {
+        wf_net_put(net, peer, offset, ones, sizeof ones);
+        raise_flag(1);
+    }
+    for (uint64_t since_ns = wf_now_ns(); rank == 1 && !is_cut();)
+        drive(since_ns);
+    EXPECT(!memcmp(segment, zeros, sizeof zeros), "the front or the flag is written");
+    EXPECT(!memcmp(segment + SEGMENT_BYTES - GUARD_BYTES, zeros, sizeof zeros), "the end is");
+    finish();
+}
+
+CASE(over_tcp_a_put_that_reaches_past_the_segment_is_refused)
+{
+    check_refusal(SEGMENT_BYTES - 128);
+}
+
+CASE(over_tcp_a_put_into_the_front_is_refused)
+{
+    check_refusal(FLAG_AT - 128);
+}
