@@ -11,27 +11,15 @@
 #include "net/net.h"
 #include "proto/atomic.h"
 
-#define SPINS 64               /* some microseconds: a running peer answers within them */
 #define YIELD_NS (100 * WF_US) /* several times what a sleep and a wake-up cost */
 #define SLEEP_NS (100 * WF_MS) /* only to keep the status page fresh */
 #define UNRUNG_SLEEP_NS (2 * WF_MS)
 #define NETWORK_SLEEP_NS (20 * WF_MS)
 
-static void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
 bool wf_cpu_wait_idle(struct wf_cpu_wait *wait, uint32_t *doorbell, bool crowded)
 {
-    if (wait->polls++ < SPINS && !crowded) {
-        relax();
+    if (wf_cpu_wait_spin(&wait->polls, crowded))
         return false;
-    }
     wait->now_ns = wf_now_ns();
     if (!wait->since_ns)
         wait->since_ns = wait->now_ns;
