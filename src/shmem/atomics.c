@@ -98,36 +98,33 @@ void wf_atomic_start(const char *call, const void *context, const void *word,
           fetched ? WF_LATER : WF_AT_ONCE);
 }
 
-/* Gives `result`, so that it can be the caller's last act. */
-__attribute__((noinline)) static uint64_t ring(uint64_t result, uint64_t place, int pe,
-                                               unsigned bytes)
-{
-    wf_target_ring((struct wf_target){ .place = place, .pe = pe }, bytes);
-    return result;
-}
-
 /* Each operation has a function for the usual case, which leaves all others to one with the same
- * arguments. `action` may set `old`, and `give` is `return` if the caller wants that. */
-#define DEFINE(Result, give, name, action, otherwise)                                              \
-    __attribute__((noinline)) static Result reach_and_##name(                                      \
-        const char *call, const void *context, void *word, unsigned bytes, uint64_t value, int pe) \
-    {                                                                                              \
-        give otherwise;                                                                            \
-    }                                                                                              \
-    WF_INLINE uint64_t apply_##name(struct wf_target target, unsigned bytes, uint64_t value)       \
-    {                                                                                              \
-        uint64_t old = 0;                                                                          \
-        action;                                                                                    \
-        return wf_target_may_sleep(target) ? ring(old, target.place, target.pe, bytes) : old;      \
-    }                                                                                              \
-    Result wf_atomic_##name(const char *call, const void *context, void *word, unsigned bytes,     \
-                            uint64_t value, int pe)                                                \
-    {                                                                                              \
-        struct wf_target target;                                                                   \
-        give wf_reach_word_quickly(context, word, bytes, pe, &target)                              \
-            ? (Result)apply_##name(target, bytes, value)                                           \
-            : reach_and_##name(call, context, word, bytes, value, pe);                             \
+ * arguments. `action` works on `at` and may set `old`; `give` is `return` if the caller wants that.
+ */
+#define DEFINE_WIDTH(Result, give, name, width, action, otherwise)                             \
+    __attribute__((noinline)) static Result reach_and_##name##_##width(                        \
+        void *word, uint64_t value, int pe, const void *context, const char *call)             \
+    {                                                                                          \
+        const unsigned bytes = width;                                                          \
+        give otherwise;                                                                        \
+    }                                                                                          \
+    WF_INLINE uint64_t apply_##name##_##width(char *at, void *word, uint64_t value, int pe)    \
+    {                                                                                          \
+        const unsigned bytes = width;                                                          \
+        uint64_t old = 0;                                                                      \
+        action;                                                                                \
+        return wf_pe_may_sleep(pe) ? wf_word_ring(word, old, pe, bytes) : old;                 \
+    }                                                                                          \
+    Result wf_atomic_##name##_##width(void *word, uint64_t value, int pe, const void *context, \
+                                      const char *call)                                        \
+    {                                                                                          \
+        char *at = wf_reach_word_quickly(context, word, width, pe);                            \
+        give at ? (Result)apply_##name##_##width(at, word, value, pe)                          \
+                : reach_and_##name##_##width(word, value, pe, context, call);                  \
     }
+#define DEFINE(Result, give, name, ...)              \
+    DEFINE_WIDTH(Result, give, name, 4, __VA_ARGS__) \
+    DEFINE_WIDTH(Result, give, name, 8, __VA_ARGS__)
 
 static void update(const char *call, const void *context, void *word, struct wf_atomic atomic,
                    int pe)
@@ -138,20 +135,20 @@ static void update(const char *call, const void *context, void *word, struct wf_
 #define ATOMIC(op) ((struct wf_atomic){ WF_ATOMIC_##op, bytes, value, 0 })
 #define DEFINE_PLAIN(name, op, action) \
     DEFINE(void, , name, action, update(call, context, word, ATOMIC(op), pe))
-#define DEFINE_FETCHING(op)                                                               \
-    DEFINE(uint64_t, return, op, old = apply(target.at, WF_ATOMIC_##op, bytes, value, 0), \
+#define DEFINE_FETCHING(op)                                                        \
+    DEFINE(uint64_t, return, op, old = apply(at, WF_ATOMIC_##op, bytes, value, 0), \
            wf_atomic_run(call, context, word, ATOMIC(op), pe))
 
-#define DEFINE_UPDATE(op)                                                                 \
-    DEFINE_PLAIN(op, fetch_##op, apply(target.at, WF_ATOMIC_fetch_##op, bytes, value, 0)) \
+#define DEFINE_UPDATE(op)                                                          \
+    DEFINE_PLAIN(op, fetch_##op, apply(at, WF_ATOMIC_fetch_##op, bytes, value, 0)) \
     DEFINE_FETCHING(fetch_##op)
 
 WF_ATOMIC_UPDATES(DEFINE_UPDATE)
 DEFINE_FETCHING(swap)
 DEFINE_PLAIN(set, swap,
              bytes == sizeof(uint64_t)
-                 ? __atomic_store_n((uint64_t *)target.at, value, __ATOMIC_RELEASE)
-                 : __atomic_store_n((uint32_t *)target.at, (uint32_t)value, __ATOMIC_RELEASE))
+                 ? __atomic_store_n((uint64_t *)at, value, __ATOMIC_RELEASE)
+                 : __atomic_store_n((uint32_t *)at, (uint32_t)value, __ATOMIC_RELEASE))
 
 uint64_t wf_atomic_fetch(const char *call, const void *context, const void *word, unsigned bytes,
                          int pe)

@@ -6,20 +6,28 @@
 
 #define WF_ATOMIC_UPDATES(X) X(add) X(and) X(or) X(xor)
 
+/* There is a function for each width. Its arguments start as the program's do, so they stay in
+ * their registers. */
+#define WF_DECLARE_ATOMIC(Result, name)                                                    \
+    Result wf_atomic_##name##_4(void *word, uint64_t value, int pe, const void *context,   \
+                                const char *call);                                         \
+    Result wf_atomic_##name##_8(void *word, uint64_t value, int pe, const void *context,   \
+                                const char *call);                                         \
+    WF_INLINE Result wf_atomic_##name(const char *call, const void *context, void *word,   \
+                                      unsigned bytes, uint64_t value, int pe)              \
+    {                                                                                      \
+        return (bytes == 4 ? wf_atomic_##name##_4 : wf_atomic_##name##_8)(word, value, pe, \
+                                                                          context, call);  \
+    }
+
 /* The fetching forms return what the word held. The others can be faster. */
-#define WF_DECLARE_UPDATE(op)                                                              \
-    void wf_atomic_##op(const char *call, const void *context, void *word, unsigned bytes, \
-                        uint64_t value, int pe);                                           \
-    uint64_t wf_atomic_fetch_##op(const char *call, const void *context, void *word,       \
-                                  unsigned bytes, uint64_t value, int pe);
+#define WF_DECLARE_UPDATE(op) WF_DECLARE_ATOMIC(void, op) WF_DECLARE_ATOMIC(uint64_t, fetch_##op)
 WF_ATOMIC_UPDATES(WF_DECLARE_UPDATE)
+WF_DECLARE_ATOMIC(void, set)
+WF_DECLARE_ATOMIC(uint64_t, swap)
 
 uint64_t wf_atomic_fetch(const char *call, const void *context, const void *word, unsigned bytes,
                          int pe);
-void wf_atomic_set(const char *call, const void *context, void *word, unsigned bytes,
-                   uint64_t value, int pe);
-uint64_t wf_atomic_swap(const char *call, const void *context, void *word, unsigned bytes,
-                        uint64_t value, int pe);
 uint64_t wf_atomic_compare_swap(const char *call, const void *context, void *word, unsigned bytes,
                                 uint64_t expected, uint64_t value, int pe);
 

@@ -40,15 +40,32 @@ WF_INLINE struct wf_pe_wait begin(const char *call, const void *words, size_t co
     return (struct wf_pe_wait){ .call = call, .from = place, .to = place + count * bytes };
 }
 
-uint64_t wf_word_wait(const char *call, const void *word, unsigned bytes, bool is_signed,
-                      int comparison, uint64_t value)
+__attribute__((noinline)) static uint64_t wait_long(const char *call, const void *word,
+                                                    unsigned bytes, bool is_signed, int comparison,
+                                                    uint64_t value, unsigned polls)
 {
     struct wf_pe_wait wait = begin(call, word, 1, bytes, comparison);
     uint64_t seen;
+    wait.wait.polls = polls;
     while (!compare(seen = load(word, 0, bytes), value, bytes, is_signed, comparison))
         wf_pe_wait_idle(&wait, WF_ANY_PE);
     wf_cpu_wait_end(&wait.wait);
     return seen;
+}
+
+/* A mapped PE that is running answers within the first spins, so those come before any set-up. */
+uint64_t wf_word_wait(const char *call, const void *word, unsigned bytes, bool is_signed,
+                      int comparison, uint64_t value)
+{
+    unsigned polls = 0;
+    bool spins = (unsigned)comparison < WF_COMPARISON_COUNT && !wf_pe.spans_hosts &&
+                 wf_reach_word_quickly(WF_DEFAULT_CONTEXT, word, bytes, wf_pe.me);
+    for (; spins; spins = wf_cpu_wait_spin(&polls, wf_pe.crowded)) {
+        uint64_t seen = load(word, 0, bytes);
+        if (compare(seen, value, bytes, is_signed, comparison))
+            return seen;
+    }
+    return wait_long(call, word, bytes, is_signed, comparison, value, polls);
 }
 
 bool wf_word_test(const char *call, const void *word, unsigned bytes, bool is_signed,

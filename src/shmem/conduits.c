@@ -16,8 +16,9 @@
 #define MOST_RING_BYTES WF_MIB
 
 #define MOST_REPLIES 256 /* that a peer may owe */
-#define MOST_BATCHES 64  /* on top of one that has yet to leave; this bounds the network's backlog \
-                          */
+#define MOST_BATCHES                                                             \
+    64 /* on top of one that has yet to leave; this bounds the network's backlog \
+        */
 #define BATCH_OVERHEAD_BYTES 256
 
 enum ring { REQUESTS, REPLIES, RINGS };

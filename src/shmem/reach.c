@@ -36,6 +36,12 @@ void wf_require_aligned(const char *call, const void *at, unsigned bytes)
         wf_end_job(call, NULL, "address %p is not aligned to %u bytes", at, bytes);
 }
 
+uint64_t wf_word_ring(const void *word, uint64_t result, int pe, unsigned bytes)
+{
+    wf_target_ring((struct wf_target){ .place = wf_place_find(word, bytes), .pe = pe }, bytes);
+    return result;
+}
+
 bool wf_reach_is_possible(const char *call, const void *address, int pe)
 {
     wf_require_pe(call);

@@ -87,32 +87,31 @@ WF_INLINE struct wf_target wf_reach_word(const char *call, const void *context, 
     return target;
 }
 
-/* The usual case of that, without a call, so that its user need save no registers: the default
- * context, a mapped PE, and the heap or the first of the variables. False for anything else. */
-WF_INLINE bool wf_reach_word_quickly(const void *context, void *at, unsigned bytes, int pe,
-                                     struct wf_target *target)
+WF_INLINE char *wf_region_reach_word(int index, const void *word, unsigned bytes, int pe)
 {
-    const struct wf_region *region = &wf_pe.regions[WF_HEAP_REGION];
-    uint64_t offset = (uintptr_t)at - (uintptr_t)region->local;
-    uint32_t index = WF_HEAP_REGION;
-    if (offset >= wf_load_relaxed(&region->bytes)) {
-        region = &wf_pe.regions[index = WF_STATIC_REGION];
-        offset = (uintptr_t)at - (uintptr_t)region->local;
-        if (offset >= region->bytes)
-            return false;
-    }
+    uint64_t offset = (uintptr_t)word - (uintptr_t)wf_pe.regions[index].local;
+    char *base = wf_pe.bases[index][(unsigned)pe];
     /* Regions are whole pages, so an aligned word that starts in one also ends there. */
-    if (context != WF_DEFAULT_CONTEXT || (unsigned)pe >= (unsigned)wf_pe.count ||
-        offset & (bytes - 1) || !wf_pe.bases[index][pe])
-        return false;
-    *target =
-        (struct wf_target){ wf_pe.bases[index][pe] + offset, wf_place(index + 1, offset), pe };
-    return true;
+    if (__builtin_expect(offset >= wf_load_relaxed(&wf_pe.regions[index].bytes) || !base ||
+                             offset & (bytes - 1),
+                         0))
+        return NULL;
+    return base + offset;
 }
 
-WF_INLINE bool wf_target_may_sleep(struct wf_target target)
+/* The usual case of that, without a call, so that its user need save no registers: the default
+ * context, a mapped PE, and the heap or the first of the variables. NULL for anything else. */
+WF_INLINE char *wf_reach_word_quickly(const void *context, const void *word, unsigned bytes, int pe)
 {
-    return __builtin_expect(wf_doorbell_is_armed(&wf_pe.board->pes[target.pe].doorbell), 0);
+    if (__builtin_expect(context != WF_DEFAULT_CONTEXT || (unsigned)pe >= (unsigned)wf_pe.count, 0))
+        return NULL;
+    char *at = wf_region_reach_word(WF_HEAP_REGION, word, bytes, pe);
+    return at ? at : wf_region_reach_word(WF_STATIC_REGION, word, bytes, pe);
+}
+
+WF_INLINE bool wf_pe_may_sleep(int pe)
+{
+    return __builtin_expect(wf_doorbell_is_armed(&wf_pe.board->pes[(unsigned)pe].doorbell), 0);
 }
 
 /* After a write: wakes the PE if it sleeps on that memory. A put cannot afford the fence that would
@@ -121,10 +120,13 @@ WF_INLINE bool wf_target_may_sleep(struct wf_target target)
 WF_INLINE void wf_target_ring(struct wf_target target, uint64_t bytes)
 {
     struct wf_pe_board *board = &wf_pe.board->pes[target.pe];
-    if (wf_target_may_sleep(target) && target.place < wf_load_relaxed(&board->watched_to) &&
+    if (wf_pe_may_sleep(target.pe) && target.place < wf_load_relaxed(&board->watched_to) &&
         target.place + bytes > wf_load_relaxed(&board->watched_from))
         wf_doorbell_ring(&board->doorbell);
 }
+
+/* The same after wf_reach_word_quickly. Gives `result`, so that it can be the caller's last act. */
+uint64_t wf_word_ring(const void *word, uint64_t result, int pe, unsigned bytes);
 
 /* Whether the world's PE `pe` exists, and has `address`. */
 bool wf_reach_is_possible(const char *call, const void *address, int pe);

@@ -116,6 +116,36 @@ DEFINE(wf_put_nbi, put, WF_LATER)
 DEFINE(wf_get, get, WF_AT_ONCE)
 DEFINE(wf_get_nbi, get, WF_LATER)
 
+__attribute__((noinline)) static void reach_and_put(void *to, uint64_t bits, int pe,
+                                                    const void *context, const char *call,
+                                                    unsigned bytes)
+{
+    wf_put(call, context, to, &bits, bytes, pe);
+}
+
+WF_INLINE void put_word(void *to, uint64_t bits, int pe, const void *context, const char *call,
+                        unsigned bytes)
+{
+    char *at = wf_reach_word_quickly(context, to, bytes, pe);
+    if (!at) {
+        reach_and_put(to, bits, pe, context, call, bytes);
+        return;
+    }
+    memcpy(at, &bits, bytes);
+    if (wf_pe_may_sleep(pe))
+        wf_word_ring(to, 0, pe, bytes);
+}
+
+void wf_put_4(void *to, uint64_t bits, int pe, const void *context, const char *call)
+{
+    put_word(to, bits, pe, context, call, 4);
+}
+
+void wf_put_8(void *to, uint64_t bits, int pe, const void *context, const char *call)
+{
+    put_word(to, bits, pe, context, call, 8);
+}
+
 uint64_t wf_strided_bytes(ptrdiff_t stride, size_t count, size_t element_bytes)
 {
     uint64_t gaps = wf_array_bytes(count - 1, stride < 0 ? -(uint64_t)stride : (uint64_t)stride);

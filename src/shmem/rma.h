@@ -8,7 +8,12 @@ void wf_put(const char *call, const void *context, void *to, const void *from, u
 void wf_get(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
             int pe);
 
-/* The same, but they may wait for more to send, and a get is complete only after a quiet. */
+/* Puts the first bytes of `bits`. The arguments are as in shmem/atomics.h, for the same reason. */
+void wf_put_4(void *to, uint64_t bits, int pe, const void *context, const char *call);
+void wf_put_8(void *to, uint64_t bits, int pe, const void *context, const char *call);
+
+/* As the first two, but they may wait for more to send, and a get is complete only after a quiet.
+ */
 void wf_put_nbi(const char *call, const void *context, void *to, const void *from, uint64_t bytes,
                 int pe);
 void wf_get_nbi(const char *call, const void *context, void *to, const void *from, uint64_t bytes,

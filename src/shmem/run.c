@@ -134,17 +134,27 @@ static void plan(const struct wf_team_call *call, struct wf_collective *collecti
         offer_windows(call, collective);
 }
 
-void wf_team_run(const struct wf_team_call *call)
+WF_INLINE void occupy(const char *call, struct wf_team *team)
+{
+    /* Acquire: pairs with the release in vacate; brings the engine's state from another thread. */
+    if (atomic_load_explicit(&team->busy, memory_order_acquire) ||
+        (wf_pe.threads && atomic_exchange_explicit(&team->busy, true, memory_order_acquire)))
+        wf_end_job(call, "give each thread a team of its own",
+                   "another thread is in a collective on the same team");
+    atomic_store_explicit(&team->busy, true, memory_order_relaxed);
+}
+
+WF_INLINE void vacate(struct wf_team *team)
+{
+    wf_calls_increment(&wf_pe.comm->monitor.calls.completed); /* Threads may lose some. */
+    atomic_store_explicit(&team->busy, false, memory_order_release);
+}
+
+static void run_task(const struct wf_team_call *call)
 {
     static const struct wf_cpu_agent agent = { await, raise_fault, NULL },
                                      remote_agent = { await, raise_fault, wf_courier_attend };
     struct wf_team *team = call->team;
-    /* Acquire: pairs with the release below; brings the engine's state from another thread. */
-    if (atomic_load_explicit(&team->busy, memory_order_acquire) ||
-        (wf_pe.threads && atomic_exchange_explicit(&team->busy, true, memory_order_acquire)))
-        wf_end_job(call->name, "give each thread a team of its own",
-                   "another thread is in a collective on the same team");
-    atomic_store_explicit(&team->busy, true, memory_order_relaxed);
     team->call = call->name;
     wf_courier_quiet(call->name);
 
@@ -164,13 +174,51 @@ void wf_team_run(const struct wf_team_call *call)
     run.call = call;
     run.finalizers = (struct wf_finalizers){ 0 };
     wf_cpu_run(&run.task, 1); /* The agent lets no failure return. */
-    wf_calls_increment(&wf_pe.comm->monitor.calls.completed); /* Threads may lose some. */
-    atomic_store_explicit(&team->busy, false, memory_order_release);
+}
+
+void wf_team_run(const struct wf_team_call *call)
+{
+    occupy(call->name, call->team);
+    run_task(call);
+    vacate(call->team);
+}
+
+/* What the engine does for a call without data, as long as all are mapped, agree and come soon.
+ * Otherwise it gives false, and the engine can start the same call afresh. */
+WF_INLINE bool exchange_headers(struct wf_cpu_engine *engine, const struct wf_header *mine)
+{
+    const struct wf_mesh *mesh = &engine->mesh;
+    int me = mesh->rank, size = (int)mesh->layout.ranks;
+    uint64_t call = engine->call;
+    unsigned polls = 0;
+    for (int peer = 0; peer < size; peer++)
+        if (peer != me)
+            wf_header_post(mesh, peer, 0, call, mine);
+    wf_fence(); /* As in wf_cpu_wake. */
+    for (int peer = 0; peer < size; peer++)
+        if (wf_doorbell_is_armed(&wf_mesh_front(mesh, peer)->doorbell))
+            wf_doorbell_ring(&wf_mesh_front(mesh, peer)->doorbell);
+    for (int peer = 0; peer < size; peer++) {
+        struct wf_header theirs = *mine;
+        while (peer != me && !wf_header_peek(mesh, peer, 0, call, &theirs))
+            if (!wf_cpu_wait_spin(&polls, false))
+                return false;
+        if (!wf_headers_agree(mine, &theirs))
+            return false;
+    }
+    engine->call++;
+    return true;
 }
 
 void wf_team_sync(const char *call, struct wf_team *team)
 {
-    wf_team_run(&(struct wf_team_call){ .name = call, .team = team, .family = WF_FAMILY_SYNC });
+    const struct wf_header header =
+        wf_header_make(&(struct wf_signature){ .kind = WF_FAMILY_SYNC });
+    occupy(call, team);
+    wf_courier_quiet(call);
+    if (team->doors || wf_pe.crowded || !exchange_headers(&team->engine, &header))
+        run_task(&(struct wf_team_call){ .name = call, .team = team, .family = WF_FAMILY_SYNC });
+    vacate(team);
 }
 
 const struct wf_terms *wf_team_compare(const char *call, struct wf_team *team,

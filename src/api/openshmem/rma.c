@@ -1,6 +1,8 @@
 /* api/openshmem/rma.c: puts, gets and their order. */
 #include "shmem/rma.h"
 
+#include <string.h>
+
 #include "api/openshmem/api.h"
 #include "shmem/reach.h"
 
@@ -32,7 +34,13 @@ static_assert(SHMEM_SIGNAL_SET == WF_SIGNAL_SET && SHMEM_SIGNAL_ADD == WF_SIGNAL
 #define SINGLE(prefix, ctx, parameter, T, put, get) \
     API(void, prefix##put, parameter() T *dest, T value, int pe) \
     { \
-        wf_put(CALL, ctx, dest, &value, sizeof value, pe); \
+        uint64_t bits = 0; \
+        if (sizeof value == 8 || sizeof value == 4) { \
+            memcpy(&bits, &value, wf_min(sizeof value, sizeof bits)); \
+            (sizeof value == 8 ? wf_put_8 : wf_put_4)(dest, bits, pe, ctx, CALL); \
+        } else { \
+            wf_put(CALL, ctx, dest, &value, sizeof value, pe); \
+        } \
     } \
     API(T, prefix##get, parameter() const T *source, int pe) \
     { \
