@@ -8,6 +8,14 @@
 #define PAGE_BYTES 4096
 #define SLOT_UNIT 512 /* what one warp moves in one access */
 
+/* About what a block moves with one access a thread. */
+#define EAGER_CHANNEL_BYTES (2 * WF_KIB)
+#define STREAM_CHANNEL_BYTES (8 * WF_KIB)
+
+/* Every channel costs the proxy headers and flags of its own. A few are enough to fill PCIe. */
+#define PROXIED_CHANNELS 4
+#define PROXIED_CHANNEL_BYTES (32 * WF_KIB)
+
 /* A budget is shared out among the peers and channels, so a segment hardly grows with the ranks. */
 struct budget {
     uint64_t total, least, most; /* `least` and `most` bound one slot or payload */
@@ -54,6 +62,19 @@ static const struct medium {
     },
 };
 
+static const struct medium proxied = {
+    .staging = { 12 * WF_MIB, SLOT_UNIT, 512 * WF_KIB },
+    .eager = { 4 * WF_MIB, 256, 64 * WF_KIB },
+    .transfers = { 8 * WF_MIB, 4 * WF_KIB, 256 * WF_KIB },
+    .transfer_slots = 4,
+    .costs = { 1000, { 15000, 25000, 25000 }, 1, 2, 100 },
+};
+
+static const struct medium *medium_of(const struct wf_fabric_request *request)
+{
+    return request->proxied ? &proxied : &media[request->medium];
+}
+
 const char *wf_medium_name(enum wf_medium medium)
 {
     return media[medium].name;
@@ -67,16 +88,18 @@ static uint32_t share(struct budget budget, uint64_t among, uint64_t unit)
 
 static void size_rings(struct wf_layout *layout, const struct wf_fabric_request *request)
 {
-    const struct medium *medium = &media[request->medium];
+    const struct medium *medium = medium_of(request);
     uint64_t peers = request->ranks - 1;
     struct budget staging = medium->staging;
     if (request->staging_bytes >= 0)
         staging.total = (uint64_t)request->staging_bytes;
-    else if (request->medium == WF_GPU_MEMORY) /* Staging that stays in the cache costs no DRAM. */
+    else if (medium == &media[WF_GPU_MEMORY]) /* Staging that stays in the cache costs no DRAM. */
         staging.total = wf_clamp(request->cache_bytes / 2, 2 * WF_MIB, staging.total);
 
     struct wf_rings *rings = &layout->rings[WF_COLLECTIVE_TRAFFIC];
-    rings->channels = request->channels;
+    uint32_t channels =
+        (uint32_t)wf_min(request->channels, request->proxied ? PROXIED_CHANNELS : WF_MAX_CHANNELS);
+    rings->channels = channels;
     rings->slots = WF_BEAT_SLOTS;
     rings->slot_bytes = share(staging, peers * rings->channels * rings->slots, SLOT_UNIT);
 
@@ -84,23 +107,23 @@ static void size_rings(struct wf_layout *layout, const struct wf_fabric_request 
         return;
     /* A send and a receive together fill the blocks; with many peers, each gets fewer. */
     rings = &layout->rings[WF_TRANSFER_TRAFFIC];
-    rings->channels =
-        (uint32_t)wf_clamp(request->channels / 2, 1, wf_max(56 / wf_max(peers, 1), 1));
+    rings->channels = (uint32_t)wf_clamp(channels / 2, 1, wf_max(56 / wf_max(peers, 1), 1));
     rings->slots = medium->transfer_slots;
     rings->slot_bytes = share(medium->transfers, peers * rings->channels * rings->slots, SLOT_UNIT);
 }
 
 static void size_mailboxes(struct wf_layout *layout, const struct wf_fabric_request *request)
 {
-    bool flagged = !wf_medium_is_for_cpus(request->medium);
+    bool on_gpus = !wf_medium_is_for_cpus(request->medium), flagged = on_gpus && !request->proxied;
     uint64_t expansion = flagged ? WF_CELL_BYTES / WF_CELL_DATA_BYTES : 1;
-    uint64_t mailboxes = 2 * (uint64_t)(request->ranks - 1) * request->channels;
-    struct budget eager = media[request->medium].eager;
+    uint64_t mailboxes =
+        2 * (uint64_t)(request->ranks - 1) * layout->rings[WF_COLLECTIVE_TRAFFIC].channels;
+    struct budget eager = medium_of(request)->eager;
     if (request->mailbox_budget_bytes > 0)
         eager.total = request->mailbox_budget_bytes;
     layout->eager_bytes = share(eager, mailboxes * expansion, 64);
     /* On the CPU the first bytes share the header's cache line. */
-    layout->payload_at = flagged ? WF_LINE_BYTES : sizeof(struct wf_header);
+    layout->payload_at = on_gpus ? WF_LINE_BYTES : sizeof(struct wf_header);
     layout->mailbox_bytes =
         (uint32_t)wf_round_up(layout->payload_at + layout->eager_bytes * expansion, WF_LINE_BYTES);
 }
@@ -128,8 +151,10 @@ struct wf_fabric wf_fabric_make(const struct wf_fabric_request *request)
 {
     struct wf_fabric fabric = { .medium = request->medium,
                                 .layout.ranks = request->ranks,
-                                .costs = media[request->medium].costs,
+                                .costs = medium_of(request)->costs,
                                 .eager_limit = request->eager_limit };
+    fabric.eager_channel_bytes = request->proxied ? PROXIED_CHANNEL_BYTES : EAGER_CHANNEL_BYTES;
+    fabric.stream_channel_bytes = request->proxied ? PROXIED_CHANNEL_BYTES : STREAM_CHANNEL_BYTES;
     size_rings(&fabric.layout, request);
     size_mailboxes(&fabric.layout, request);
     place(&fabric.layout, request->granule);

@@ -24,10 +24,14 @@ struct wf_fabric {
     struct wf_layout layout;
     struct wf_costs costs;
     int64_t eager_limit; /* bytes a message; negative leaves it to the costs */
+
+    /* A channel is worth opening for this much. */
+    uint64_t eager_channel_bytes, stream_channel_bytes;
 };
 
 struct wf_fabric_request {
     enum wf_medium medium;
+    bool proxied; /* GPUs on several hosts; `medium` is then what those of one host share */
     uint32_t ranks;
     uint32_t channels;     /* 1 on the CPU */
     uint64_t granule;      /* segments are a multiple of it */

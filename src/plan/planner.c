@@ -8,10 +8,6 @@
 /* Cuts fall on multiples of this, which keeps elements whole and aligned buffers aligned. */
 #define CUT_BYTES 128
 
-/* A channel is worth opening for this much: about what a block moves with one access a thread. */
-#define EAGER_CHANNEL_BYTES (2 * WF_KIB)
-#define STREAM_CHANNEL_BYTES (8 * WF_KIB)
-
 static uint64_t call_bytes(const struct wf_signature *call)
 {
     return call->count * wf_type_bytes(call->type);
@@ -50,11 +46,11 @@ static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric, enu
     const struct wf_rings *rings = &fabric->layout.rings[WF_COLLECTIVE_TRAFFIC];
     uint64_t bytes = cut == WF_CUT_BLOCKS ? plan->part_bytes : plan->total_bytes;
     /* The stream and direct plans of one call get the same channels, whatever their cuts. */
-    uint64_t channels = wf_div_up(plan->total_bytes, STREAM_CHANNEL_BYTES),
+    uint64_t channels = wf_div_up(plan->total_bytes, fabric->stream_channel_bytes),
              room = WF_MAX_PIECE_BYTES;
     if (plan->protocol == WF_EAGER) {
         room = fabric->layout.eager_bytes;
-        channels = wf_max(wf_div_up(bytes, wf_min(room, EAGER_CHANNEL_BYTES)), channels);
+        channels = wf_max(wf_div_up(bytes, wf_min(room, fabric->eager_channel_bytes)), channels);
     } else if (plan->protocol == WF_STREAM) {
         assert(plan->hops > 0);
         plan->returns = fabric->medium == WF_HOST_MEMORY && plan->hops == 2;

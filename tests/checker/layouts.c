@@ -77,7 +77,7 @@ static void add_mailboxes(const struct wf_mesh *mesh, enum wf_medium medium, int
 {
     const struct wf_layout *layout = &mesh->layout;
     uint64_t payload_bytes = layout->eager_bytes;
-    if (!wf_medium_is_for_cpus(medium))
+    if (!wf_medium_is_for_cpus(medium) && !is_proxied())
         payload_bytes = payload_bytes / WF_CELL_DATA_BYTES * WF_CELL_BYTES;
     EXPECT(layout->payload_at >= sizeof(struct wf_header) &&
                layout->payload_at % WF_CELL_BYTES == 0 && layout->eager_bytes > 0 &&

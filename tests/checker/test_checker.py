@@ -4,7 +4,7 @@ import pytest
 from unit.cases import each_case, run_case
 
 
-@pytest.mark.parametrize("medium", ["host", "gpu", "pinned", "network"])
+@pytest.mark.parametrize("medium", ["host", "gpu", "pinned", "network", "proxied"])
 @each_case("checker", "plans", "layouts")
 def test_the_checker_proves_that(case, medium):
     run_case(case, medium)
