@@ -97,6 +97,8 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "Any value makes PE 0 print the version and the SHMEM settings at init.") \
     X(shmem_debug, "WEFT_SHMEM_DEBUG", TEXT, NULL, 0, 255, "", "SHMEM_DEBUG SMA_DEBUG", \
       "Any value makes each PE log where its symmetric memory is.") \
+    X(queue_slots, "WEFT_QUEUE_SLOTS", INTEGER, "1024", 1, 1024, "", "", \
+      "For tests: the descriptors that a GPU may have waiting for its network thread, rounded down to a power of two.") \
     X(first_call, "WEFT_FIRST_CALL", INTEGER, "0", 0, INT64_MAX / 2, "", "", \
       "For tests: the number at which a communicator's counters start, to reach the wrap of their flags.")
 /* clang-format on */

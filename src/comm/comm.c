@@ -175,7 +175,8 @@ static bool all_idle(struct wf_comm *list)
 /* These two kinds of free wait for every kernel of the context. */
 static bool free_may_block(const struct wf_comm *comm)
 {
-    return comm->view.pinned_base || (comm->device.gpu && !comm->device.facts.shareable);
+    return comm->view.pinned_base || comm->gpu.outside.pinned_base ||
+           (comm->device.gpu && !comm->device.facts.shareable);
 }
 
 static bool can_free(struct wf_comm *comm)

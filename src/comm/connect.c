@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "comm/cluster.h"
+#include "comm/proxied.h"
 
 #define OWN_GPU_BLOCKS 32
 
@@ -56,13 +57,6 @@ static enum wf_cause prepare(struct wf_comm *comm, struct offer *offer, struct w
 static enum wf_cause check_offers(const struct wf_comm *comm, const struct offer *offers,
                                   struct wf_error *err)
 {
-    int far = offers[0].first_remote;
-    if (offers[0].gpu && far > 0 && far < comm->ranks && offers[far].first_remote >= 0)
-        return wf_fail(
-            err, WF_USAGE, far, "run them on one host, with the same NCCL_HOSTID",
-            "%s and %s are on different hosts, which this release supports only on the CPU",
-            wf_member_name(wf_session_member(comm->session, 0), 0).text,
-            wf_member_name(wf_session_member(comm->session, far), far).text);
     for (int rank = 1; rank < comm->ranks; rank++) {
         if (offers[rank].gpu != offers[0].gpu)
             return wf_fail(err, WF_USAGE, rank,
@@ -123,6 +117,7 @@ static struct wf_fabric_request agree_on_request(const struct offer *offers, int
             request.medium = WF_PINNED_MEMORY;
         if (!offer->gpu && offer->first_remote >= 0)
             request.medium = WF_NETWORK;
+        request.proxied |= offer->gpu && offer->first_remote >= 0;
         request.channels = (uint32_t)wf_min(request.channels, blocks_for(offer, sharers));
         request.granule = wf_max(request.granule, offer->granule);
         request.cache_bytes =
@@ -140,24 +135,28 @@ static uint64_t family_of(const struct wf_comm *comm)
     return family;
 }
 
+/* The view has no gaps for the ranks of other hosts, since it may have to be pinned. */
 static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct wf_error *err)
 {
     enum wf_medium medium = comm->fabric.medium;
     const struct wf_device *gpu = medium == WF_GPU_MEMORY ? &comm->device : NULL;
     uint64_t bytes = comm->fabric.layout.segment_bytes;
-    WF_TRY(wf_view_create(&comm->view, gpu, comm->ranks, bytes, err));
+    int places[WF_MAX_RANKS], count = 0;
     for (int rank = 0; rank < comm->ranks; rank++)
-        WF_TRY(wf_view_map(&comm->view, gpu, rank, fds[rank], bytes, err));
+        places[rank] = wf_session_is_remote(comm->session, rank) ? WF_NOT_MAPPED : count++;
+    WF_TRY(wf_view_create(&comm->view, gpu, count, bytes, err));
+    for (int rank = 0; rank < comm->ranks; rank++)
+        if (places[rank] != WF_NOT_MAPPED)
+            WF_TRY(wf_view_map(&comm->view, gpu, places[rank], fds[rank], bytes, err));
     if (medium == WF_PINNED_MEMORY)
         WF_TRY(wf_view_pin(&comm->view, err));
-    comm->mesh = (struct wf_mesh){ .base = medium == WF_PINNED_MEMORY ? comm->view.pinned_base
-                                                                      : comm->view.base,
-                                   .rank = comm->rank,
-                                   .layout = comm->fabric.layout };
+    char *mapped = medium == WF_PINNED_MEMORY ? comm->view.pinned_base : comm->view.base;
+    comm->mesh = wf_mesh_around(mapped + (uint64_t)places[comm->rank] * bytes, comm->rank,
+                                &comm->fabric.layout);
     if (wf_medium_is_for_cpus(medium))
         return wf_cpu_engine_create(&comm->cpu, &comm->mesh, comm->monitor.status, &comm->settings,
                                     err);
-    return wf_gpu_engine_attach(&comm->gpu, &comm->mesh, family_of(comm), err);
+    return wf_gpu_engine_attach(&comm->gpu, &comm->mesh, mapped, places, family_of(comm), err);
 }
 
 /* Collective. Sets *all_work unless some rank has a verdict that there may be a way around. */
@@ -227,13 +226,15 @@ static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers
         return connect_cluster(comm, offers, request, err);
     bool reachable = true, works;
     for (int rank = 0; rank < comm->ranks && request.medium == WF_GPU_MEMORY; rank++)
-        reachable = reachable && wf_device_may_reach(&comm->device, &offers[rank].facts.uuid);
+        if (!wf_session_is_remote(comm->session, rank))
+            reachable = reachable && wf_device_may_reach(&comm->device, &offers[rank].facts.uuid);
     WF_TRY(try_medium(comm, request, reachable, &works, err));
-    if (works)
-        return WF_OK;
-    wf_view_destroy(&comm->view);
-    request.medium = WF_PINNED_MEMORY;
-    return try_medium(comm, request, true, &works, err);
+    if (!works) {
+        wf_view_destroy(&comm->view);
+        request.medium = WF_PINNED_MEMORY;
+        WF_TRY(try_medium(comm, request, true, &works, err));
+    }
+    return request.proxied ? wf_proxied_connect(comm, err) : WF_OK;
 }
 
 static enum wf_cause negotiate(struct wf_comm *comm, struct offer *offers, struct wf_error *err)
@@ -263,10 +264,12 @@ enum wf_cause wf_comm_connect(struct wf_comm *comm, struct wf_error *err)
     comm->monitor.sleeper = comm->device.gpu ? NULL : &comm->mesh;
     WF_TRY(wf_monitor_start(&comm->monitor, err));
     atomic_store_explicit(&comm->ready, true, memory_order_release);
+    const char *medium = wf_medium_name(comm->fabric.medium);
+    bool mixed = comm->gpu.proxy && comm->view.count > 1;
     wf_log(WF_LOG_INFO, comm->rank,
-           "Init COMPLETE: %d ranks via %s, %u channels, %" PRIu64 " KiB a rank", comm->ranks,
-           comm->monitor.net ? wf_net_name(comm->monitor.net) : wf_medium_name(comm->fabric.medium),
-           comm->fabric.layout.rings[WF_COLLECTIVE_TRAFFIC].channels,
+           "Init COMPLETE: %d ranks via %s%s%s, %u channels, %" PRIu64 " KiB a rank", comm->ranks,
+           comm->monitor.net ? wf_net_name(comm->monitor.net) : medium, mixed ? " and " : "",
+           mixed ? medium : "", comm->fabric.layout.rings[WF_COLLECTIVE_TRAFFIC].channels,
            comm->fabric.layout.segment_bytes / WF_KIB);
     return WF_OK;
 }

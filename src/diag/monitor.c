@@ -97,7 +97,10 @@ static void on_departure(void *context, int peer)
     struct wf_monitor *monitor = context;
     if (!monitor->started)
         return;
-    wf_status_depart(monitor->status, peer);
+    if (monitor->proxy && wf_net_is_remote(monitor->net, peer))
+        wf_proxy_see_off(monitor->proxy, peer);
+    else
+        wf_status_depart(monitor->status, peer);
     if (monitor->sleeper)
         wf_cpu_wake(monitor->sleeper, monitor->rank);
     else
@@ -179,8 +182,11 @@ void wf_monitor_close(struct wf_monitor *monitor)
         at = &(*at)->next;
     *at = monitor->next;
     struct wf_net *net = monitor->net;
+    struct wf_proxy *proxy = monitor->proxy;
     monitor->net = NULL;
+    monitor->proxy = NULL;
     wf_control_unlock();
+    wf_proxy_destroy(proxy);
     wf_net_destroy(net);
     wf_ports_release();
     wf_session_destroy(monitor->session);

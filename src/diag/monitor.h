@@ -11,6 +11,7 @@
 #include "diag/calls.h"
 #include "diag/waits.h"
 #include "driver/witness.h"
+#include "link/proxy.h"
 #include "net/net.h"
 #include "proto/status.h"
 
@@ -34,8 +35,9 @@ struct wf_monitor {
 
     /* Written under the control lock. */
     struct wf_session *session;
-    struct wf_net *net;  /* owned; NULL on one host */
-    atomic_bool stopped; /* it has failed, or has been revoked or closed */
+    struct wf_net *net;     /* owned; NULL on one host */
+    struct wf_proxy *proxy; /* owned; drives `net` for a GPU */
+    atomic_bool stopped;    /* it has failed, or has been revoked or closed */
     atomic_bool revoked;
 
     /* Guarded by the control lock. */

@@ -1,6 +1,7 @@
 /* gpu/arguments.h: what the host hands to each kernel. Every kernel takes one struct by value. */
 #pragma once
 #include "plan/work.h"
+#include "proto/queue.h"
 #include "proto/ring.h"
 #include "proto/status.h"
 
@@ -13,6 +14,7 @@ struct wf_gpu_state {
     uint64_t dead; /* a kernel has given up: no later one may touch the peers */
     uint64_t calls[WF_MAX_CHANNELS], beats[WF_MAX_CHANNELS];
     struct wf_link_counts links[WF_MAX_CHANNELS][WF_MAX_GPU_RANKS];
+    struct wf_queue_counts queue;
 };
 
 struct wf_gpu_comm {
@@ -63,6 +65,41 @@ struct wf_run_arguments {
     uint32_t collective_count, transfer_count, lane_count;
     const char *uploaded; /* the arrays, or NULL if they are in `work` */
     uint64_t work[WF_INLINE_WORK_BYTES / 8];
+};
+
+#define WF_NOT_MAPPED (-1)
+
+/* How a rank reaches peers of which some are on other hosts. Of its `mesh`, only its own segment is
+ * then where the stride says, and only the peers of its host write there. */
+struct wf_gpu_routes {
+    char *mapped;                     /* the segments of this host's ranks, one after the other */
+    int16_t places[WF_MAX_GPU_RANKS]; /* of each rank among those, or WF_NOT_MAPPED */
+
+    /* The network's segment is pinned host memory, with two areas laid out as a mesh's segment is.
+     * A remote peer's messages land in one. Those for it wait at the same offset of the other. */
+    struct wf_mesh landing; /* whose own segment is that area */
+    char *staging;
+    uint64_t landing_at, staging_at;
+    struct wf_queue queue;
+};
+
+WF_INLINE bool wf_gpu_is_remote(const struct wf_gpu_routes *routes, int peer)
+{
+    return routes->places[peer] == WF_NOT_MAPPED;
+}
+
+/* Of a rank of this host. */
+WF_INLINE char *wf_gpu_mapped_segment(const struct wf_gpu_routes *routes,
+                                      const struct wf_mesh *mesh, int rank)
+{
+    return routes->mapped + (uint64_t)routes->places[rank] * mesh->layout.segment_bytes;
+}
+
+/* wf_run_routed: the same as wf_run, between hosts. It has no shortcut and no direct plans. */
+struct wf_routed_arguments {
+    struct wf_run_arguments run;
+    struct wf_gpu_routes routes;
+    uint64_t launch; /* from wf_proxy_expect */
 };
 
 #define WF_PUT_WORDS 500 /* fills the 4 KiB that a kernel's arguments may take */

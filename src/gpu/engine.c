@@ -1,6 +1,8 @@
 /* gpu/engine.c: a rank's device memory, and the test of its paths to the peers. */
 #include "gpu/engine.h"
 
+#include <unistd.h>
+
 #define FIRST_BUFFER_BYTES (2 * WF_MIB)
 
 /* The end of the status page takes what the host reads back: the test writes, later a counter. */
@@ -65,6 +67,7 @@ enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf
 
 void wf_gpu_engine_abandon(struct wf_gpu_engine *engine)
 {
+    wf_view_abandon(&engine->outside);
     engine->buffers.count = 0;
     engine->order.latest = engine->order.link = NULL;
     engine->order.side = NULL;
@@ -75,6 +78,7 @@ void wf_gpu_engine_destroy(struct wf_gpu_engine *engine)
     for (size_t i = 0; i < engine->buffers.count; i++)
         wf_buffer_destroy(&engine->buffers.items[i]);
     free(engine->buffers.items);
+    wf_view_destroy(&engine->outside);
     wf_order_destroy(&engine->order);
     if (engine->page)
         wf_page_return(engine->module, engine->page);
@@ -94,16 +98,25 @@ static enum wf_cause clear_and_probe(struct wf_gpu_engine *engine, struct wf_err
     /* Not the front, where the peers may be writing already; and slots need no clearing. */
     WF_TRY(WF_CU(err, cuMemsetD8Async, wf_mesh_segment(mesh, mesh->rank) + WF_FRONT_BYTES, 0,
                  mesh->layout.rings[0].slots_at - WF_FRONT_BYTES, stream));
-    for (int peer = 0; peer < (int)mesh->layout.ranks; peer++)
-        WF_TRY(wf_gpu_put(engine->module, &wf_mesh_front(mesh, peer)->probes[mesh->rank], &word,
-                          sizeof word, stream, err));
+    for (int peer = 0; peer < (int)mesh->layout.ranks; peer++) {
+        if (wf_gpu_is_remote(&engine->routes, peer))
+            continue;
+        struct wf_front *front =
+            (struct wf_front *)wf_gpu_mapped_segment(&engine->routes, mesh, peer);
+        WF_TRY(wf_gpu_put(engine->module, &front->probes[mesh->rank], &word, sizeof word, stream,
+                          err));
+    }
     return WF_OK;
 }
 
 enum wf_cause wf_gpu_engine_attach(struct wf_gpu_engine *engine, const struct wf_mesh *mesh,
-                                   uint64_t family, struct wf_error *err)
+                                   char *mapped, const int *places, uint64_t family,
+                                   struct wf_error *err)
 {
     engine->comm.mesh = *mesh;
+    engine->routes.mapped = mapped;
+    for (uint32_t rank = 0; rank < mesh->layout.ranks; rank++)
+        engine->routes.places[rank] = (int16_t)places[rank];
     engine->family = family;
     return finish(engine, clear_and_probe(engine, err), err);
 }
@@ -117,11 +130,43 @@ enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error
                         mesh->layout.ranks * sizeof *words, engine->module->stream),
                   err));
     for (int peer = 0; peer < (int)mesh->layout.ranks; peer++)
-        if (words[peer] != probe_word(engine, peer))
+        if (!wf_gpu_is_remote(&engine->routes, peer) && words[peer] != probe_word(engine, peer))
             return wf_fail(err, WF_CUDA, WF_THIS_RANK,
                            "check ACS and the IOMMU on the PCIe path, and `nvidia-smi nvlink -s`",
                            "a test write from rank %d never arrived at rank %d (GPU %d)", peer,
                            mesh->rank, engine->device->ordinal);
+    return WF_OK;
+}
+
+static enum wf_cause pin_zeros(struct wf_view *view, uint64_t bytes, struct wf_error *err)
+{
+    int fd;
+    WF_TRY(wf_view_create(view, NULL, 1, bytes, err));
+    WF_TRY(wf_segment_create(NULL, bytes, &fd, err));
+    enum wf_cause cause = wf_view_map(view, NULL, 0, fd, bytes, err);
+    close(fd);
+    return cause == WF_OK ? wf_view_pin(view, err) : cause;
+}
+
+/* The landing area comes last, so that the network can keep the peers out of all the rest. */
+enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, uint32_t queue_slots,
+                                        struct wf_error *err)
+{
+    const struct wf_mesh *mesh = &engine->comm.mesh;
+    struct wf_gpu_routes *routes = &engine->routes;
+    uint64_t granule;
+    WF_TRY(wf_segment_granule(NULL, &granule, err));
+    uint64_t area_bytes = wf_round_up(mesh->layout.segment_bytes, granule);
+    routes->staging_at = wf_round_up(sizeof(struct wf_queue_page), granule);
+    routes->landing_at = routes->staging_at + area_bytes;
+    WF_TRY(pin_zeros(&engine->outside, routes->landing_at + area_bytes, err));
+    char *base = engine->outside.pinned_base, *state = (char *)engine->comm.state;
+    routes->staging = base + routes->staging_at;
+    routes->landing = wf_mesh_around(base + routes->landing_at, mesh->rank, &mesh->layout);
+    routes->queue =
+        (struct wf_queue){ (struct wf_queue_page *)base,
+                           (struct wf_queue_counts *)(state + offsetof(struct wf_gpu_state, queue)),
+                           queue_slots };
     return WF_OK;
 }
 

@@ -4,7 +4,9 @@
 #include "gpu/arguments.h"
 #include "gpu/module.h"
 #include "gpu/order.h"
+#include "link/proxy.h"
 #include "memory/buffer.h"
+#include "memory/view.h"
 
 #define WF_MAX_WINDOWS 4096
 #define WF_WINDOW_RECORD_BYTES 128
@@ -16,6 +18,11 @@ struct wf_gpu_engine {
     struct wf_order order;
     struct wf_gpu_comm comm; /* as the kernels get it */
     uint64_t family;         /* the same for all ranks of one communicator */
+
+    /* On one host, only the mapped routes are set. */
+    struct wf_gpu_routes routes;
+    struct wf_view outside; /* the network's segment */
+    struct wf_proxy *proxy; /* borrowed; NULL on one host */
 
     /* The first holds the state, the windows' records and an area for uploads. Later ones are
      * larger areas; an old one stays, since a graph may use it. */
@@ -36,13 +43,19 @@ void wf_gpu_engine_abandon(struct wf_gpu_engine *engine);
 /* Only when it is idle and has no graphs. */
 void wf_gpu_engine_destroy(struct wf_gpu_engine *engine);
 
-/* Clears this rank's segment, and has a kernel make a test write into every rank's. Waits for both.
- */
+/* Clears this rank's segment, and has a kernel make a test write into each that is mapped. Waits
+ * for both. `mapped` and `places` are as in struct wf_gpu_routes. */
 enum wf_cause wf_gpu_engine_attach(struct wf_gpu_engine *engine, const struct wf_mesh *mesh,
-                                   uint64_t family, struct wf_error *err);
+                                   char *mapped, const int *places, uint64_t family,
+                                   struct wf_error *err);
 
 /* Once all ranks have attached: an error if the test write of one of them has not arrived. */
 enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error *err);
+
+/* Between hosts, once it has attached for good: makes `outside` and the routes through it, with so
+ * many slots of the queue in use. */
+enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, uint32_t queue_slots,
+                                        struct wf_error *err);
 
 /* Reads the number of the first collective that has not ended, while kernels run. One thread at a
  * time; it waits for a copy. */

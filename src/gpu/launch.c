@@ -11,7 +11,7 @@ static_assert(sizeof(struct wf_collective) % 8 == 0 && sizeof(struct wf_transfer
 static wf_cu_function lone_sum(const struct wf_gpu_task *task)
 {
     const struct wf_gpu_module *module = task->engine->module;
-    if (task->work.collective_count != 1 || task->work.lane_count > 0 ||
+    if (task->work.collective_count != 1 || task->work.lane_count > 0 || task->engine->proxy ||
         task->engine->comm.mesh.layout.ranks > WF_MAX_SUM_RANKS)
         return NULL;
     struct wf_signature call = wf_header_signature(&task->work.collectives->header);
@@ -118,6 +118,18 @@ static enum wf_cause upload(const struct wf_gpu_task *task, struct wf_error *err
     return cause;
 }
 
+static enum wf_cause launch_routed(const struct wf_gpu_task *task,
+                                   const struct wf_run_arguments *run, uint64_t blocks,
+                                   struct wf_error *err)
+{
+    const struct wf_gpu_engine *engine = task->engine;
+    struct wf_routed_arguments arguments = {
+        *run, engine->routes,
+        wf_proxy_expect(engine->proxy, task->turn.graph ? 0 : (uint32_t)blocks)
+    };
+    return start_kernel(task, engine->module->run_routed, blocks, WF_MAX_THREADS, &arguments, err);
+}
+
 static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error *err)
 {
     const struct wf_work *work = &task->work;
@@ -139,6 +151,8 @@ static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error 
     for (uint32_t i = 0; i < work->collective_count; i++)
         blocks = wf_max(blocks, work->collectives[i].staged.channels);
     assert(work->lane_count <= blocks * WF_MAX_BLOCK_LANES);
+    if (engine->proxy)
+        return launch_routed(task, &arguments, blocks, err);
     return start_kernel(task, engine->module->run, blocks, WF_MAX_THREADS, &arguments, err);
 }
 

@@ -31,6 +31,17 @@ WF_INLINE void wf_store_relaxed(uint64_t *at, uint64_t value)
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 
+/* Relaxed, and gives the value before. On the device the word must not be in host memory. */
+WF_INLINE uint64_t wf_fetch_increment(uint64_t *at)
+{
+    uint64_t before;
+    asm volatile("atom.relaxed.sys.global.add.u64 %0, [%1], 1;"
+                 : "=l"(before)
+                 : "l"(at)
+                 : "memory");
+    return before;
+}
+
 WF_INLINE void wf_fence(void)
 {
     asm volatile("fence.acq_rel.sys;" ::: "memory");
@@ -79,6 +90,11 @@ WF_INLINE uint64_t wf_load_acquire(const uint64_t *at)
 WF_INLINE void wf_store_relaxed(uint64_t *at, uint64_t value)
 {
     __atomic_store_n(at, value, __ATOMIC_RELAXED);
+}
+
+WF_INLINE uint64_t wf_fetch_increment(uint64_t *at)
+{
+    return __atomic_fetch_add(at, 1, __ATOMIC_RELAXED);
 }
 
 WF_INLINE void wf_fence(void)

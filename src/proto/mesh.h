@@ -48,6 +48,13 @@ struct wf_mesh {
     struct wf_layout layout;
 };
 
+/* The mesh in which `rank` has `segment`, wherever the others may be. */
+WF_INLINE struct wf_mesh wf_mesh_around(char *segment, int rank, const struct wf_layout *layout)
+{
+    struct wf_mesh mesh = { segment - (uint64_t)rank * layout->segment_bytes, rank, *layout };
+    return mesh;
+}
+
 WF_INLINE char *wf_mesh_segment(const struct wf_mesh *mesh, int owner)
 {
     return mesh->base + (uint64_t)owner * mesh->layout.segment_bytes;

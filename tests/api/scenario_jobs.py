@@ -16,6 +16,7 @@ WINDOWS = "window_groups_match_the_reference"
 SENDS = "thousands_of_sends_in_a_group_match_the_reference"
 COLLECTIVES = "hundreds_of_collectives_in_a_group_match_the_reference"
 FROM_ENV = "init_from_env_joins_the_launched_job"
+TOO_LARGE = "counts_past_32_bits"
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -56,6 +57,13 @@ def contract_jobs(*, without, **options):
             modes = ["processes" if "processes_only" in traits else "threads"]
         jobs += [job(mode, name, **options) for mode in modes]
     return jobs
+
+
+def contract_jobs_across_hosts(hosts, **options):
+    """For GPUs. Only processes can be on different hosts."""
+    without = {"cpu_only", "unattached", "one_thread"}
+    jobs = contract_jobs(without=without, hosts=hosts, **options)
+    return [it for it in jobs if it.mode == "processes" and TOO_LARGE not in it.text]
 
 
 def sanitized():

@@ -37,6 +37,11 @@ def test_ranks_survive_chaos_on_the_stub():
     check([stub.run(PROGRAM, *options, timeout=300)[0]], 8)
 
 
+def test_ranks_survive_chaos_on_the_stub_across_hosts():
+    options = ["rounds=8", "seats=4", "hosts=2", "max_bytes=262144", "timeout_ms=1000"]
+    check([stub.run(PROGRAM, *options, timeout=300)[0]], 8)
+
+
 def on_gpu(mps, *options):
     """A real driver may open more descriptors and threads as it goes."""
     command = [WEFT, "run", mps, "--", PROGRAM, "seats=4", "timeout_ms=1000", "slack=8", *options]

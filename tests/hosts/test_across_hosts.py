@@ -12,7 +12,6 @@ import harness
 import pytest
 from faults.puppets import (
     INVALID_ARGUMENT,
-    INVALID_USAGE,
     all_do,
     all_succeed,
     assert_quiet,
@@ -171,13 +170,6 @@ def test_weft_status_says_that_an_awaited_rank_is_on_another_host():
 
 
 APART = {rank: {"NCCL_HOSTID": rank} for rank in range(2)}
-
-
-def test_gpu_ranks_on_different_hosts_are_refused():
-    with started(2, "stub", odd=APART) as puppets:
-        begin_init(puppets)
-        for puppet in puppets:
-            puppet.fails(*(it.name for it in puppets), "only on the CPU", code=INVALID_USAGE)
 
 
 def test_a_failure_before_joining_reaches_another_host():

@@ -5,12 +5,15 @@ from api.scenario_jobs import (
     COLLECTIVES,
     EVERY,
     KIB,
+    MIB,
     MIXED,
     PROGRAM,
     SENDS,
+    TOO_LARGE,
     WINDOWS,
     Batch,
     contract_jobs,
+    contract_jobs_across_hosts,
     job,
     selected,
 )
@@ -18,7 +21,6 @@ from api.scenario_jobs import (
 from stub import stub
 
 DEADLINE_S = 60
-TOO_LARGE = "counts_past_32_bits"
 SMALL_STAGING = {"WEFT_STAGING_BYTES": 4096, "WEFT_EAGER_BYTES": 256}
 
 
@@ -39,6 +41,18 @@ RANDOM_JOBS = [
     random_job("threads", WINDOWS, 4, programs=2, max_bytes=256 * KIB),
     random_job("processes", SENDS, 3),
     random_job("processes", COLLECTIVES, 3),
+]
+
+# A process stays on its host, so these have a launch of their own.
+JOBS_ACROSS_HOSTS = [
+    random_job("processes", MIXED, 2, programs=2, max_bytes=4 * MIB, hosts=12, seed=70),
+    random_job("processes", MIXED, 4, max_bytes=MIB, hosts=1122, seed=80, NCCL_MAX_CTAS=4),
+    random_job("processes", MIXED, 4, programs=2, hosts=1112, seed=90, **SMALL_STAGING),
+    random_job("processes", MIXED, 5, hosts=12123, seed=100, NCCL_P2P_DISABLE=1),
+    random_job("processes", MIXED, 3, hosts=123, seed=110, WEFT_QUEUE_SLOTS=1, WEFT_FIRST_CALL=118),
+    random_job("processes", MIXED, 2, max_bytes=MIB, hosts=12, seed=120, WEFT_SOCKETS=3),
+    *(random_job("processes", it, 3, hosts=121) for it in (EVERY, WINDOWS, SENDS, COLLECTIVES)),
+    *contract_jobs_across_hosts(1223, deadline=DEADLINE_S),
 ]
 
 CONTRACT_JOBS = [
@@ -67,3 +81,14 @@ def test_random_programs_match_the_reference_on_the_stub(batch, it):
 @pytest.mark.parametrize("it", CONTRACT_JOBS, ids=str)
 def test_the_contract_holds_on_the_stub(batch, it):
     batch.check(it)
+
+
+@pytest.fixture(scope="module")
+def batch_across_hosts(request):
+    stub.require()
+    return Batch(selected(request), launch)
+
+
+@pytest.mark.parametrize("it", JOBS_ACROSS_HOSTS, ids=str)
+def test_the_scenarios_hold_across_hosts_on_the_stub(batch_across_hosts, it):
+    batch_across_hosts.check(it)

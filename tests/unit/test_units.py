@@ -15,7 +15,7 @@ def test_in_the_base(case):
     run_case(case)
 
 
-@each_case("unit", "beat", "ring", "mailbox", "status")
+@each_case("unit", "beat", "ring", "queue", "mailbox", "status")
 def test_in_the_protocols(case):
     run_case(case)
 

@@ -9,6 +9,15 @@
 #include "gpu/kernels/tables.cuh"
 #include "gpu/kernels/workers.cuh"
 
+WF_INLINE wf_header header_of(const wf_collective &collective)
+{
+    wf_header header = collective.header;
+    if (collective.scalar_at)
+        wf_header_set_scalar(&header, load_word((const char *)collective.scalar_at,
+                                                wf_type_bytes(wf_header_signature(&header).type)));
+    return header;
+}
+
 /* Every thread has its own copy. */
 struct Channel {
     const wf_gpu_comm &comm;
@@ -32,11 +41,7 @@ struct Channel {
      * buffers are as earlier kernels left them, and those have ended. */
     WF_DEVICE void announce(const wf_collective &collective) const
     {
-        wf_header header = collective.header;
-        if (collective.scalar_at)
-            wf_header_set_scalar(&header,
-                                 load_word((const char *)collective.scalar_at,
-                                           wf_type_bytes(wf_header_signature(&header).type)));
+        const wf_header header = header_of(collective);
         post_headers(comm.mesh, call, header);
         if (warp_lane() == 0) {
             board().header = header;
@@ -44,6 +49,14 @@ struct Channel {
             board().direct = false;
         }
         wf_warp_sync();
+    }
+
+    /* For all threads. Only the watcher's `good` counts. */
+    WF_DEVICE void begin(const wf_collective &collective, bool good, bool) const
+    {
+        prepare(collective);
+        if (warp_number() == WATCHER_WARP && warp_all(good))
+            announce(collective);
     }
 
     /* Sets *same_windows as well. */
@@ -67,6 +80,17 @@ struct Channel {
     {
         return wf_shared_load(&board().arrivals[beat % WF_BEAT_SLOTS]) >=
                (beat / WF_BEAT_SLOTS + 1) * WORKER_WARPS;
+    }
+
+    /* For the poster. False if the watcher gave up. */
+    static WF_DEVICE bool await_workers(uint32_t beat)
+    {
+        while (!warp_all(workers_finished(beat))) {
+            if (!warp_all(wf_shared_load(&board().allowed) != GAVE_UP))
+                return false;
+            wf_poll_pause();
+        }
+        return true;
     }
 
     static WF_DEVICE void allow(uint32_t beats)
@@ -121,11 +145,8 @@ struct Channel {
         /* The last beats of a stream only read, and the workers have stored what they loaded. */
         const uint32_t sending_beats = beats - (plan.protocol == WF_STREAM ? plan.slack : 0);
         for (uint32_t beat = 0; beat < beats; beat++) {
-            while (!warp_all(workers_finished(beat))) {
-                if (!warp_all(wf_shared_load(&board().allowed) != GAVE_UP))
-                    return;
-                wf_poll_pause();
-            }
+            if (!await_workers(beat))
+                return;
             if (beat < sending_beats)
                 wf_publish_begin(); /* It covers the workers' stores too. */
             post_beats(comm.mesh, first_beat + beat + 1);

@@ -29,11 +29,17 @@ WF_INLINE uint32_t wf_blocks()
     return gridDim.x;
 }
 
-/* The block's one shared struct. It starts uninitialised. */
+/* The block's shared struct. It starts uninitialised. */
 template <class T> WF_INLINE T &wf_shared()
 {
     __shared__ T shared;
     return shared;
+}
+
+/* A second one, which costs only the kernels that use it. */
+template <class T> WF_INLINE T &wf_shared_annex()
+{
+    return wf_shared<T>();
 }
 
 /* Every thread of the block must come, but warps may come from different places in the code. */

@@ -1,5 +1,7 @@
 /* gpu/kernels/kernels.cu: the entry points. gpu/arguments.h says what each one does. */
 #include "gpu/kernels/collectives.cuh"
+#include "gpu/kernels/routed_channel.cuh"
+#include "gpu/kernels/routed_links.cuh"
 #include "gpu/kernels/shortcut.cuh"
 #include "gpu/kernels/sum.cuh"
 #include "gpu/kernels/transfers.cuh"
@@ -20,7 +22,8 @@ WF_KERNEL(wf_sum_bf16, wf_sum_arguments)
 }
 
 /* False if the block gave up. */
-WF_INLINE bool run_work(const wf_run_arguments &arguments)
+template <class Channel, class Links, class... Routes>
+WF_INLINE bool run_work(const wf_run_arguments &arguments, const Routes &...routes)
 {
     const wf_gpu_comm &comm = arguments.comm;
     auto *calls = (const wf_collective *)(arguments.uploaded ? (const void *)arguments.uploaded
@@ -28,8 +31,9 @@ WF_INLINE bool run_work(const wf_run_arguments &arguments)
     const wf_collective *end = calls + arguments.collective_count;
     const bool has_lanes = wf_block() < arguments.lane_count,
                watcher = warp_number() == WATCHER_WARP;
-    Transfers transfers = { comm, (const wf_transfer *)end };
-    Channel channel = { comm, comm.state->calls[wf_block()], comm.state->beats[wf_block()] };
+    Transfers<Links> transfers = { comm, { comm, routes... }, (const wf_transfer *)end };
+    Channel channel = { comm, routes..., comm.state->calls[wf_block()],
+                        comm.state->beats[wf_block()] };
     bool good = !wf_load_relaxed(&comm.state->dead);
     if (has_lanes && watcher)
         transfers.open((const wf_lane *)(transfers.transfers + arguments.transfer_count),
@@ -39,11 +43,8 @@ WF_INLINE bool run_work(const wf_run_arguments &arguments)
     for (const wf_collective *call = calls; call < end + has_lanes; call++) {
         if (call < end && wf_block() >= call->staged.channels)
             continue;
-        if (call < end) {
-            channel.prepare(*call);
-            if (watcher && warp_all(good))
-                channel.announce(*call);
-        }
+        if (call < end)
+            channel.begin(*call, good, call + 1 == end && !has_lanes);
         if (has_lanes && !wf_block_any(!good))
             good = transfers.run(call < end ? &board().header : nullptr, channel.call);
         if (wf_block_any(!good) || (call < end && !channel.run()))
@@ -63,9 +64,21 @@ WF_KERNEL(wf_run, wf_run_arguments)
     if (arguments.shortcut.piece_bytes > 0)
         verdict = take_shortcut(arguments.comm, arguments.shortcut);
     if (verdict == UNSUITED)
-        verdict = run_work(arguments) ? DONE : FAILED;
+        verdict = run_work<Channel, MappedLinks>(arguments) ? DONE : FAILED;
     if (verdict == FAILED && wf_thread() == 0)
         hold_stream(arguments.comm);
+}
+
+WF_KERNEL(wf_run_routed, wf_routed_arguments)
+{
+    wf_await_earlier_kernel();
+    const bool good = run_work<RoutedChannel, RoutedLinks>(arguments.run, arguments.routes);
+    if (wf_thread() != 0)
+        return;
+    if (!good)
+        hold_stream(arguments.run.comm);
+    if (arguments.launch)
+        wf_store_relaxed(&arguments.routes.queue.page->ended[wf_block()], arguments.launch);
 }
 
 WF_KERNEL(wf_put, wf_put_arguments)

@@ -27,8 +27,51 @@ WF_OUTLINED void move_transfers()
     }
 }
 
+/* How the lanes reach peers that are all mapped. routed_links.cuh has the other kind. */
+struct MappedLinks {
+    const wf_gpu_comm &comm;
+
+    /* The mesh in whose own segment the peer's flags and messages are. */
+    WF_DEVICE const wf_mesh &inbound(int) const
+    {
+        return comm.mesh;
+    }
+
+    WF_DEVICE void open(int) const
+    {
+    }
+
+    /* Each of these two is for this thread's move in one of the two tables. */
+    WF_DEVICE void note_receive(int, wf_link) const
+    {
+    }
+
+    WF_DEVICE char *start_send(int, wf_link link, uint64_t number, uint64_t, int) const
+    {
+        return wf_link_send_slot(link, number);
+    }
+
+    /* For the whole warp, once a table has been moved. */
+    WF_DEVICE void post(int, wf_signal taken, wf_signal sent) const
+    {
+        if (taken.at) /* A credit needs no fence: the workers have stored what they loaded. */
+            wf_store_relaxed(taken.at, taken.value);
+        if (!warp_all(!sent.at))
+            wf_publish_begin(); /* With the barrier, it covers the workers' stores too. */
+        if (sent.at)
+            wf_publish(sent.at, sent.value);
+    }
+
+    /* For the whole warp, once all lanes are done. False if it gave up. */
+    WF_DEVICE bool settle(int, const wf_transfer *) const
+    {
+        return true;
+    }
+};
+
 /* The watcher's side of the hand-over. All its threads make the same calls. */
-struct Dispatcher {
+template <class Links> struct Dispatcher {
+    Links links;
     uint32_t turn = 0;
     int running = NO_TABLE, spare = 0;
 
@@ -43,14 +86,8 @@ struct Dispatcher {
         running = next;
         if (finished == NO_TABLE)
             return;
-        const wf_signal taken = board().signals[finished].taken[warp_lane()];
-        const wf_signal sent = board().signals[finished].sent[warp_lane()];
-        if (taken.at) /* A credit needs no fence: the workers have stored what they loaded. */
-            wf_store_relaxed(taken.at, taken.value);
-        if (!warp_all(!sent.at))
-            wf_publish_begin(); /* With the barrier, it covers the workers' stores too. */
-        if (sent.at)
-            wf_publish(sent.at, sent.value);
+        links.post(finished, board().signals[finished].taken[warp_lane()],
+                   board().signals[finished].sent[warp_lane()]);
     }
 
     WF_DEVICE void submit()
@@ -67,14 +104,15 @@ struct Dispatcher {
     }
 };
 
-struct Transfers {
+template <class Links> struct Transfers {
     const wf_gpu_comm &comm;
+    Links links;
     const wf_transfer *transfers;
     int count = 0; /* of this block's lanes; 0 once all are done */
 
     WF_DEVICE wf_link link_of(const wf_lane &lane) const
     {
-        return wf_link_to(&comm.mesh, WF_TRANSFER_TRAFFIC, lane.channel, lane.peer);
+        return wf_link_to(&links.inbound(lane.peer), WF_TRANSFER_TRAFFIC, lane.channel, lane.peer);
     }
 
     WF_DEVICE wf_link_counts &counts_of(const wf_lane &lane) const
@@ -98,6 +136,7 @@ struct Transfers {
             board().lanes[i] = {
                 lane, {}, sending ? counts.sent : counts.received, sending ? counts.freed : 0
             };
+            links.open(i);
         }
     }
 
@@ -137,9 +176,11 @@ struct Transfers {
 
     /* Gives the bits of the move's addresses. The signals go where this thread will look for them.
      */
-    WF_DEVICE uintptr_t add_move(Table &table, Signals &signals, int move, LaneState &state,
+    WF_DEVICE uintptr_t add_move(int spare, int move, LaneState &state,
                                  const wf_lane_step &step) const
     {
+        Table &table = board().tables[TRANSFER_TABLES + spare];
+        Signals &signals = board().signals[spare];
         const wf_link link = link_of(state.lane);
         const wf_transfer transfer = *step.transfer;
         const uint64_t number = state.number++;
@@ -148,8 +189,10 @@ struct Transfers {
         if (state.lane.direction == WF_RECEIVING) {
             from = { (char *)wf_link_receive_slot(link, number), link.peer, -1 };
             signals.taken[warp_lane()] = wf_link_taken(link, number);
+            links.note_receive(spare, link);
         } else if (state.lane.direction == WF_SENDING) {
-            to = { wf_link_send_slot(link, number), link.peer, -1 };
+            const int lane = (int)(&state - board().lanes);
+            to = { links.start_send(spare, link, number, step.bytes, lane), link.peer, -1 };
             signals.sent[warp_lane()] = wf_link_sent(link, number, transfer.bytes);
         }
         table.from[move] = from;
@@ -162,7 +205,7 @@ struct Transfers {
     enum Outcome { MOVED, STUCK, FINISHED, MISMATCHED };
 
     /* Submits one table, with at most one move from each thread. */
-    WF_DEVICE Outcome advance(Dispatcher &dispatcher)
+    WF_DEVICE Outcome advance(Dispatcher<Links> &dispatcher)
     {
         LaneState *found = nullptr;
         wf_lane_step step = {};
@@ -184,7 +227,7 @@ struct Transfers {
         Signals &signals = board().signals[dispatcher.spare];
         const int move = (int)wf_count_bits(finders & ((1U << warp_lane()) - 1));
         signals.taken[warp_lane()] = signals.sent[warp_lane()] = {};
-        const uintptr_t bits = found ? add_move(table, signals, move, *found, step) : 0;
+        const uintptr_t bits = found ? add_move(dispatcher.spare, move, *found, step) : 0;
         const Shape shape =
             make_shape((int)wf_count_bits(finders), 1, 1,
                        comm.mesh.layout.rings[WF_TRANSFER_TRAFFIC].slot_bytes, bits);
@@ -209,7 +252,7 @@ struct Transfers {
 
     /* Moves transfers until all are done, or, given a collective's header, until every peer has
      * entered that collective: from then on it cannot depend on a transfer. False if it gave up. */
-    WF_DEVICE bool serve(Dispatcher &dispatcher, const wf_header *header, uint64_t call)
+    WF_DEVICE bool serve(Dispatcher<Links> &dispatcher, const wf_header *header, uint64_t call)
     {
         const wf_mesh &mesh = comm.mesh;
         Wait wait = { comm };
@@ -217,7 +260,8 @@ struct Transfers {
             int absent = -1;
             wf_header theirs;
             for (int peer = warp_lane(); header && peer < (int)mesh.layout.ranks; peer += WF_WARP)
-                if (peer != mesh.rank && !wf_header_peek(&mesh, peer, wf_block(), call, &theirs))
+                if (peer != mesh.rank &&
+                    !wf_header_peek(&links.inbound(peer), peer, wf_block(), call, &theirs))
                     absent = peer;
             if (header && warp_all(absent < 0))
                 break;
@@ -226,6 +270,8 @@ struct Transfers {
                 return false;
             if (outcome != MOVED)
                 dispatcher.drain();
+            if (outcome == FINISHED && !links.settle(count, transfers))
+                return false;
             if (outcome == FINISHED)
                 close();
             else if (outcome == MOVED)
@@ -246,7 +292,7 @@ struct Transfers {
             move_transfers();
             return true;
         }
-        Dispatcher dispatcher;
+        Dispatcher<Links> dispatcher = { links };
         const bool good = serve(dispatcher, header, call);
         if (!good && header)
             withdraw_windows(comm.mesh, call, *header);

@@ -51,8 +51,9 @@ struct team {
     for (struct rank *rank = (team)->ranks; rank < (team)->ranks + (team)->count; rank++)
 
 /* Runs `scenario` once for each team, in new processes. Fails if one of them does. In a
- * bare run, the client leaves the driver untouched: the ranks have no contexts or streams. */
-void crew_run(const char *layout, int ranks, void (*scenario)(struct team *), bool bare);
+ * bare run, the client leaves the driver untouched: the ranks have no contexts or streams. `hosts`
+ * has a character for each rank. */
+void crew_run(const char *layout, const char *hosts, void (*scenario)(struct team *), bool bare);
 
 /* Collective over the teams, and a barrier. */
 int crew_sum(int value);

@@ -17,6 +17,7 @@ static const char *const layout_names[] = { "all", "threads", "processes", "isol
 
 static enum layout layout;
 static int world;
+static const char *hosts; /* a character for each rank */
 static bool attached;
 static void (*body)(struct team *);
 
@@ -38,10 +39,33 @@ int crew_sum(int value)
     return sum;
 }
 
+static int ranks_on_host_of(int rank)
+{
+    int count = 0;
+    for (int other = 0; other < world; other++)
+        count += hosts[other] == hosts[rank];
+    return count;
+}
+
+static bool is_first_on_host(int rank)
+{
+    return strchr(hosts, hosts[rank]) == hosts + rank;
+}
+
+static ncclResult_t init_in_a_group(struct team *team)
+{
+    NCCL(ncclGroupStart());
+    EACH_RANK (rank, team) {
+        CU(cuCtxSetCurrent(rank->context));
+        NCCL(ncclCommInitRank(&rank->comm, world, shared->id, rank->number));
+    }
+    return ATTEMPT(ncclGroupEnd());
+}
+
 ncclResult_t crew_init(struct team *team)
 {
     struct rank *first = team->ranks;
-    if (layout == INIT_ALL) {
+    if (layout == INIT_ALL && team->count == world) {
         ncclComm_t comms[MAX_RANKS] = { 0 };
         ncclResult_t result = ATTEMPT(ncclCommInitAll(comms, world, NULL));
         EACH_RANK (rank, team)
@@ -51,6 +75,8 @@ ncclResult_t crew_init(struct team *team)
     if (first->number == 0)
         NCCL(ncclGetUniqueId(&shared->id));
     crew_sum(0);
+    if (layout == INIT_ALL)
+        return init_in_a_group(team);
     return ATTEMPT(ncclCommInitRank(&first->comm, world, shared->id, first->number));
 }
 
@@ -79,10 +105,12 @@ static void attach(struct rank *rank)
 
 static void *run_team(void *argument)
 {
-    struct team team = { .count = layout == INIT_ALL ? world : 1, .world = world };
-    int number = (int)(intptr_t)argument;
-    team.ranks_in_process = layout < PROCESSES ? world : 1;
+    int first = (int)(intptr_t)argument, number = first, neighbours = ranks_on_host_of(first);
+    struct team team = { .count = layout == INIT_ALL ? neighbours : 1, .world = world };
+    team.ranks_in_process = layout < PROCESSES ? neighbours : 1;
     EACH_RANK (rank, &team) {
+        while (hosts[number] != hosts[first])
+            number++;
         rank->number = number++;
         rank->device = choose_visible_devices(rank->number);
         if (attached)
@@ -95,13 +123,15 @@ static void *run_team(void *argument)
     return NULL;
 }
 
-static void run_threads(void)
+static void run_threads(char host)
 {
     pthread_t threads[MAX_RANKS];
+    int count = 0;
     for (intptr_t rank = 0; rank < world; rank++)
-        CHECK(pthread_create(&threads[rank], NULL, run_team, (void *)rank) == 0);
-    for (int rank = 0; rank < world; rank++)
-        pthread_join(threads[rank], NULL);
+        if (hosts[rank] == host)
+            CHECK(pthread_create(&threads[count++], NULL, run_team, (void *)rank) == 0);
+    while (count > 0)
+        pthread_join(threads[--count], NULL);
 }
 
 static void start_process(intptr_t rank)
@@ -111,8 +141,10 @@ static void start_process(intptr_t rank)
     if (child)
         return;
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* The parent leaves at the first failure. */
+    if (ranks_on_host_of(0) < world)
+        setenv("NCCL_HOSTID", (char[]){ hosts[rank], '\0' }, 1);
     if (layout == THREADS)
-        run_threads();
+        run_threads(hosts[rank]);
     else
         run_team((void *)rank);
     check_no_shared_memory_is_left();
@@ -129,18 +161,23 @@ static void open_shared(int teams)
     pthread_barrier_init(&shared->barrier, &attributes, (unsigned)teams);
 }
 
-void crew_run(const char *layout_name, int ranks, void (*scenario)(struct team *), bool bare)
+void crew_run(const char *layout_name, const char *rank_hosts, void (*scenario)(struct team *),
+              bool bare)
 {
     for (layout = 0; strcmp(layout_name, layout_names[layout]) != 0;)
         if (++layout == LAYOUTS)
             fail("there is no layout %s", layout_name);
-    world = ranks;
+    hosts = rank_hosts;
+    world = (int)strlen(hosts);
     body = scenario;
     attached = !bare;
-    open_shared(layout == INIT_ALL ? 1 : ranks);
-    int processes = layout >= PROCESSES ? ranks : 1;
-    for (int rank = 0; rank < processes; rank++)
-        start_process(rank);
+    int processes = 0;
+    for (int rank = 0; rank < world; rank++)
+        processes += layout >= PROCESSES || is_first_on_host(rank);
+    open_shared(layout == INIT_ALL ? processes : world);
+    for (int rank = 0; rank < world; rank++)
+        if (layout >= PROCESSES || is_first_on_host(rank))
+            start_process(rank);
     for (int status; processes--;)
         if (wait(&status) < 0 || status != 0)
             fail("a process ended with status %#x", (unsigned)status);

@@ -1,6 +1,7 @@
 /* main.c: the client's command line. */
 #include "client.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,9 @@
 
 static const char usage[] = "usage: stub_client SCENARIO LAYOUT RANKS\n"
                             "\n"
-                            "  all        one thread, through ncclCommInitAll\n"
+                            "RANKS is a number, or a letter for each rank that names its host.\n"
+                            "\n"
+                            "  all        one thread a host; on one, through ncclCommInitAll\n"
                             "  threads    a thread a rank\n"
                             "  processes  a process a rank, which sees all GPUs\n"
                             "  isolated   ... which sees only its own\n"
@@ -43,7 +46,9 @@ struct fault *fault;
 int main(int argc, char **argv)
 {
     const struct scenario *scenario = NULL;
-    long ranks = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
+    char hosts[MAX_RANKS + 1] = "";
+    bool lettered = argc == 4 && isalpha((unsigned char)argv[3][0]);
+    long ranks = lettered ? (long)strlen(argv[3]) : argc == 4 ? strtol(argv[3], NULL, 10) : 0;
     for (int i = 0; ranks >= 1 && ranks <= MAX_RANKS && i < LENGTH(scenarios); i++)
         if (strcmp(argv[1], scenarios[i].name) == 0)
             scenario = &scenarios[i];
@@ -51,12 +56,13 @@ int main(int argc, char **argv)
         fputs(usage, stderr);
         return 2;
     }
+    memcpy(hosts, lettered ? argv[3] : "aaaaaaaa", (size_t)ranks);
     setvbuf(stdout, NULL, _IOLBF, 0);
     fault = mmap(NULL, sizeof *fault, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(fault != MAP_FAILED);
     do {
         *fault = (struct fault){ .nth = fault->nth + 1 };
-        crew_run(argv[2], (int)ranks, scenario->body, scenario->style == BARE);
+        crew_run(argv[2], hosts, scenario->body, scenario->style == BARE);
     } while (scenario->style == SWEEP && fault->injected);
     return 0;
 }

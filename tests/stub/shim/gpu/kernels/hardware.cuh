@@ -46,6 +46,12 @@ template <class T> WF_INLINE T &wf_shared()
     return *(T *)here.shared;
 }
 
+/* nvcc checks that the two fit together. */
+template <class T> WF_INLINE T &wf_shared_annex()
+{
+    return ((T *)((char *)here.shared + STUB_SHARED_BYTES))[-1];
+}
+
 WF_INLINE void wf_block_sync()
 {
     fiber_meet_block(0);

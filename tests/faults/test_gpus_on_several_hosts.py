@@ -1,0 +1,130 @@
+"""GPU ranks that reach each other through their proxies: lost ranks, last puts, and rest."""
+
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from faults.puppets import (
+    INVALID_USAGE,
+    all_do,
+    assert_quiet,
+    job,
+    on_gpus,
+    tell_all,
+)
+
+
+def job_on(hosts, device, **settings):
+    """`hosts` has a letter for each rank."""
+    odd = {rank: {"NCCL_HOSTID": host} for rank, host in enumerate(hosts)}
+    return job(len(hosts), device, odd=odd, **settings)
+
+
+@on_gpus
+@pytest.mark.parametrize("hosts", ["ab", "aabb", "abbb"])
+def test_a_killed_rank_is_named_on_every_host_and_the_survivors_go_on(device, hosts):
+    with job_on(hosts, device) as (victim, *others):
+        all_do([victim, *others], "allreduce 10; allreduce 300000; wait")
+        tell_all(others, "allreduce 300000; wait")
+        victim.kill()
+        for puppet in others:
+            puppet.fails(f"{victim.name} has exited", "collective #3, AllReduce(300000 x float32")
+            assert puppet.do("stream") == "busy"
+        assert set(all_do(others, "shrink; allreduce 300000; wait")) == {str(len(others))}
+
+
+@on_gpus
+def test_a_replay_that_loses_its_peer_holds_its_stream_until_the_abort(device):
+    with job_on("ab", device) as (survivor, victim):
+        victim.tell("allreduce 8; wait")
+        survivor.do("capture; 3*allreduce 8; replay")
+        victim.succeeds()
+        victim.kill()
+        survivor.tell("wait")
+        survivor.fails(f"{victim.name} has exited", "collective #2")
+        assert survivor.do("stream") == "busy"
+        survivor.do("abort")
+        survivor.await_idle()
+
+
+@on_gpus
+def test_each_rank_sees_a_disagreement_itself_in_its_first_call(device):
+    with job_on("aab", device) as puppets:
+        for puppet, count in zip(puppets, (1, 1, 500000), strict=True):
+            puppet.tell(f"allreduce {count}; wait")
+        for puppet in puppets:
+            puppet.fails("ranks disagree", "(1 x float32", "(500000 x float32", code=INVALID_USAGE)
+
+
+@on_gpus
+@pytest.mark.parametrize("ending", ["destroy", "wait; abort", "wait; exit 0"])
+def test_a_send_is_not_over_while_its_data_depends_on_the_sender(device, ending):
+    """A frozen process confirms no connection, so the data has nowhere to go."""
+    with job_on("ab", device) as (sender, receiver):
+        receiver.freeze()
+        sender.do("send 50000 1")
+        time.sleep(0.3)
+        assert sender.do("stream") == "busy"
+        sender.tell(ending)
+        receiver.thaw()
+        if "exit" in ending:
+            assert sender.process.wait(60) == 0
+        else:
+            sender.succeeds()
+        receiver.do("recv 50000 0; wait")
+        receiver.tell("recv 1 0; wait")
+        receiver.fails(sender.name)
+
+
+@on_gpus
+def test_a_frozen_receiver_is_named_and_one_that_nobody_needs_is_no_error(device):
+    with job_on("abc", device, WEFT_PEER_TIMEOUT=1.5) as (rank, other, frozen):
+        frozen.do("send 10 0; wait")
+        frozen.freeze()
+        rank.do("recv 10 2; wait")  # The credit for that cannot leave.
+        other.tell("recv 10 0; wait")
+        rank.do("send 10 1; wait")
+        other.succeeds()
+        rank.tell("send 1000000 2; wait")
+        rank.fails(f"{frozen.name} has not answered", "Send(4000000 bytes)")
+        assert all_do([rank, other], "shrink; allreduce 1; wait") == ["2"] * 2
+
+
+@on_gpus
+def test_an_abort_ends_a_kernel_whose_puts_cannot_leave(device):
+    with job_on("ab", device) as (sender, frozen):
+        frozen.freeze()
+        sender.do("send 1000000 1; abort")
+        sender.await_idle()
+
+
+def naps_of_proxy(puppet):
+    tasks = Path(f"/proc/{puppet.process.pid}/task").iterdir()
+    [task] = [it for it in tasks if (it / "comm").read_text() == "weft-proxy\n"]
+    found = re.search(r"^voluntary_ctxt_switches:\s*(\d+)", (task / "status").read_text(), re.M)
+    ticks = (task / "stat").read_text().rpartition(")")[2].split()[11:13]
+    return int(found[1]), sum(map(int, ticks))
+
+
+def test_the_proxy_sleeps_unless_a_kernel_could_post_and_then_naps():
+    def during_a_second(puppets):
+        time.sleep(0.2)
+        before = list(map(naps_of_proxy, puppets))
+        time.sleep(1)
+        after = map(naps_of_proxy, puppets)
+        return [(b[0] - a[0], b[1] - a[1]) for a, b in zip(before, after, strict=True)]
+
+    with job_on("abc", "stub") as puppets:
+        idle, waiting, with_graph = puppets
+        tell_all([idle, waiting], "allreduce 100000; wait")
+        with_graph.do("capture; allreduce 100000; replay; wait")
+        idle.succeeds(), waiting.succeeds()
+        waiting.do("recv 1 0")
+        naps, ticks = zip(*during_a_second(puppets), strict=True)
+        assert naps[0] < 20 < min(naps[1:]), naps
+        assert max(ticks) < 25, ticks
+        idle.do("send 1 1; wait")
+        waiting.do("wait")
+        assert_quiet(puppets)

@@ -1,0 +1,46 @@
+"""Ranks on the stub's GPUs, in network namespaces."""
+
+import re
+
+from doctor.nodes import MANAGED, Node
+from faults.puppets import all_do, begin_init, tell_all
+from stub import stub
+
+from hosts.network import network
+
+
+def test_what_a_gpu_sent_before_its_rank_was_killed_still_arrives_over_a_slow_link():
+    with network(2) as net:
+        net.hosts[0].do("tc qdisc add dev eth0 root tbf rate 1mbit burst 4k latency 2s")
+        sender, receiver = net.job("ab", **stub.settings())
+        sender.do("send 16384 1; wait")
+        sender.kill()
+        receiver.do("recv 16384 0; wait")
+        receiver.tell("recv 1 0; wait")
+        receiver.fails(f"{sender.name} has exited")
+
+
+def test_a_host_of_gpus_that_loses_power_is_named_and_the_others_go_on():
+    with network(3) as net:
+        *survivors, lost = puppets = net.job("abac", **stub.settings(WEFT_PEER_TIMEOUT=2))
+        all_do(puppets, "allreduce 1; wait")
+        net.switch.do("ip link set p3 nomaster")
+        tell_all(survivors, "allreduce 100000; wait")
+        for puppet in survivors:
+            puppet.fails(f"{lost.name} has not answered", "its host is up")
+        assert all_do(survivors, "shrink; allreduce 100000; wait") == ["3"] * 3
+
+
+def test_every_rank_names_the_host_whose_fabric_manager_has_failed_and_the_fix(tmp_path):
+    """The driver blocks there. A rank's first warning, which is due after 10 s, says it all."""
+    node = Node(tmp_path, next(iter(MANAGED)))
+    node.fail_manager()
+    with network(2) as net:
+        net.hosts[1].enter += ["env", "STUB_BLOCK=cuMemSetAccess", f"WEFT_SYSTEM_ROOT={node.root}"]
+        puppets = net.start("a" * 8 + "b" * 8, **stub.settings())
+        begin_init(puppets)
+        for puppet in puppets:
+            line = puppet.await_log("weft: ")
+            assert re.search(r"rank \d+ \(b, pid \d+\),? [a-z ]*inside cuMemSetAccess", line), line
+            assert "nvidia-fabricmanager has failed on b; " in line, line
+            assert "run `sudo systemctl restart nvidia-fabricmanager`" in line, line
