@@ -62,6 +62,9 @@ void wf_session_evict(struct wf_session *session, const struct wf_error *why);
 /* Ends set-up: the session has all its connections. */
 void wf_session_settle(struct wf_session *session);
 
+/* What must end any wait, if anything. */
+enum wf_cause wf_session_interruption(const struct wf_session *session, struct wf_error *err);
+
 bool wf_session_has_members(const struct wf_session *session);
 
 enum wf_peer_state wf_session_peer_state(const struct wf_session *session, int peer);

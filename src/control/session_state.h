@@ -51,9 +51,6 @@ struct wf_session {
 struct wf_frame wf_session_frame(const struct wf_session *session, const struct wf_address *to,
                                  enum wf_message_type type, size_t bytes);
 
-/* What must end any wait, if anything. */
-enum wf_cause wf_session_interruption(const struct wf_session *session, struct wf_error *err);
-
 /* For a peer that is gone. */
 struct wf_error wf_session_why_gone(const struct wf_session *session, int peer);
 
