@@ -1,6 +1,7 @@
 /* node/device.c: choosing and describing devices. */
 #include "node/device.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define OLDEST_ARCHITECTURE 70 /* the first with scoped loads and stores */
@@ -49,6 +50,17 @@ enum wf_cause wf_device_describe(int ordinal, struct wf_gpu_facts *out, struct w
         attribute(ordinal, WF_CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
     out->rdma = attribute(ordinal, WF_CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
     return WF_OK;
+}
+
+void wf_device_pci_name(int ordinal, char name[WF_PCI_NAME_BYTES])
+{
+    int bus;
+    name[0] = '\0';
+    if (WF_CU_CODE(cuDeviceGetAttribute, &bus, WF_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, ordinal) ==
+        WF_CU_SUCCESS)
+        snprintf(name, WF_PCI_NAME_BYTES, "%04x:%02x:%02x.0",
+                 (unsigned)attribute(ordinal, WF_CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID), (uint8_t)bus,
+                 (uint8_t)attribute(ordinal, WF_CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID));
 }
 
 static enum wf_cause find_current(struct wf_device *device, struct wf_error *err)

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/settings.h"
 #include "driver/cuda.h"
+#include "node/survey.h"
 
 /* Holds no pointer, so ranks can exchange it. */
 struct wf_gpu_facts {
@@ -28,6 +29,9 @@ enum wf_cause wf_device_count(const struct wf_settings *settings, int *gpus, str
 
 /* Opens no context. */
 enum wf_cause wf_device_describe(int ordinal, struct wf_gpu_facts *out, struct wf_error *err);
+
+/* Its address on the bus, as /sys has it; or "" if the driver will not say. */
+void wf_device_pci_name(int ordinal, char name[WF_PCI_NAME_BYTES]);
 
 /* Picks GPU `ordinal` with its primary context, or the calling thread's current context for
  * WF_CURRENT_DEVICE (device 0 if it has none, as in the CUDA runtime), or the CPU. A primary

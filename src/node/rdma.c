@@ -7,34 +7,33 @@
 
 #include "node/tree.h"
 
-#define PORT WF_RDMA_DEVICES "/%s/ports/%s"
 #define STATE_INIT 2
 #define STATE_ARMED 3
-#define STATE_ACTIVE 4
 
 static void note_port(struct wf_rdma_ports *ports, const char *root, const char *device,
                       const char *port)
 {
     static const char *const counters[] = { "symbol_error", "link_downed" };
     char layer[16], rate[48], item[24];
-    wf_tree_text(root, layer, sizeof layer, PORT "/link_layer", device, port);
+    wf_tree_text(root, layer, sizeof layer, WF_RDMA_PORT "/link_layer", device, port);
     bool infiniband = strcmp(layer, "InfiniBand") == 0;
-    int64_t state = wf_tree_number(root, PORT "/state", device, port);
+    int64_t state = wf_tree_number(root, WF_RDMA_PORT "/state", device, port);
     ports->count++;
     ports->infiniband += infiniband;
     if (state == STATE_INIT || state == STATE_ARMED)
         wf_text_append(ports->unconfigured, sizeof ports->unconfigured, " %s:%s", device, port);
-    if (state != STATE_ACTIVE)
+    if (state != WF_RDMA_ACTIVE)
         return;
     ports->active++;
-    wf_tree_text(root, rate, sizeof rate, PORT "/rate", device, port);
+    wf_tree_text(root, rate, sizeof rate, WF_RDMA_PORT "/rate", device, port);
     if (infiniband && strstr(rate, "(1X"))
         wf_text_append(ports->narrow, sizeof ports->narrow, " %s:%s", device, port);
     snprintf(item, sizeof item, " %.0f Gb/s", strtod(rate, NULL));
     if (!strstr(ports->rates, item))
         wf_text_append(ports->rates, sizeof ports->rates, "%s", item);
     for (size_t i = 0; i < WF_LENGTH(counters); i++) {
-        int64_t count = wf_tree_number(root, PORT "/counters/%s", device, port, counters[i]);
+        int64_t count =
+            wf_tree_number(root, WF_RDMA_PORT "/counters/%s", device, port, counters[i]);
         ports->errors += count > 0 && count <= UINT32_MAX ? count : 0;
     }
 }

@@ -4,6 +4,8 @@
 #include "node/survey.h"
 
 #define WF_RDMA_DEVICES "/sys/class/infiniband"
+#define WF_RDMA_PORT WF_RDMA_DEVICES "/%s/ports/%s"
+#define WF_RDMA_ACTIVE 4 /* the state of a port that carries data */
 
 struct wf_rdma_ports {
     int count, active, infiniband;
