@@ -17,6 +17,18 @@ string(REPLACE "#define WEFT_VERSION " "" release "${release}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_header})
 set_source_files_properties(control/root.c PROPERTIES COMPILE_DEFINITIONS WF_RELEASE=${release})
 
+# libibverbs is opened at run time, so its headers are enough. This macro came with rdma-core 28.
+include(CheckSymbolExists)
+check_symbol_exists(IBV_ACCESS_OPTIONAL_RANGE infiniband/verbs.h WEFT_HAVE_VERBS)
+if(WEFT_HAVE_VERBS)
+  target_compile_definitions(weft_net PRIVATE WF_HAVE_VERBS)
+else()
+  unset(WEFT_HAVE_VERBS CACHE) # They may be installed by the next time.
+  file(GLOB sources net/verbs_*.c)
+  list(FILTER sources EXCLUDE REGEX "verbs_notes.c$")
+  set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+endif()
+
 if(WEFT_KERNEL_IMAGE)
   add_dependencies(weft_gpu weft_kernels)
   set_source_files_properties(gpu/image.S PROPERTIES OBJECT_DEPENDS ${WEFT_KERNEL_IMAGE}

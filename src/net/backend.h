@@ -56,6 +56,7 @@ struct wf_backend {
 };
 
 extern const struct wf_backend wf_tcp_backend;
+extern const struct wf_backend wf_verbs_backend;
 
 struct wf_net_peer {
     bool remote;

@@ -21,7 +21,7 @@ static const struct candidate {
 } candidates[] = {
     { &absent, "plugin", "plugin" },
 
-    { &absent, "verbs", "IB" },
+    { &wf_verbs_backend, "verbs", "IB" },
 
     { &absent, "libfabric", "fabric" },
 

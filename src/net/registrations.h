@@ -25,7 +25,7 @@ struct wf_registrations {
     WF_ARRAY(struct wf_registration) entries;
 };
 
-/* The range must be shared memory or come from wf_registrable_map, so that a fork cannot move its
+/* The range must be shared memory or be kept from forked children, so that a fork cannot move its
  * pages. The error explains the limit on locked memory, if that may be why. */
 enum wf_cause wf_registrations_add(struct wf_registrations *table, void *base, size_t bytes,
                                    bool exposed, struct wf_error *err);

@@ -1,0 +1,53 @@
+/* net/verbs.c: the back end for InfiniBand and RoCE, as far as it builds without their headers. */
+#include "net/backend.h"
+#include "node/device.h"
+#include "node/rdma_rails.h"
+
+#ifdef WF_HAVE_VERBS
+#include "net/verbs_state.h"
+#else
+static enum wf_cause wf_verbs_create(const struct wf_net_request *request,
+                                     const struct wf_rails *rails, struct wf_net **out,
+                                     struct wf_error *err)
+{
+    (void)request, (void)rails, (void)out;
+    return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, "install libibverbs-dev, and build Weft again",
+                   "this host has active RDMA ports, but Weft was built without their headers");
+}
+#endif
+
+static enum wf_cause open_verbs(const struct wf_net_request *request, bool wanted,
+                                struct wf_net **out, struct wf_error *err)
+{
+    const struct wf_settings *settings = request->settings;
+    char gpu[WF_PCI_NAME_BYTES] = "";
+    struct wf_rails rails;
+    if (settings->ib_disable && wanted)
+        return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, "unset one of them",
+                       "WEFT_NET or NCCL_NET asks for verbs, which NCCL_IB_DISABLE or "
+                       "WEFT_IB_DISABLE forbids");
+    if (settings->ib_disable || !wf_rails_may_exist(settings))
+        return WF_OK;
+    if (request->gpu && request->gpu->gpu)
+        wf_device_pci_name(request->gpu->ordinal, gpu);
+    WF_TRY(wf_rails_find(&rails, settings, gpu, err));
+    return rails.usable ? wf_verbs_create(request, &rails, out, err) : WF_OK;
+}
+
+const struct wf_backend wf_verbs_backend = {
+    .name = "verbs",
+    .tended = true, /* to answer a peer that connects, and to refill the receive queues */
+    .open = open_verbs,
+#ifdef WF_HAVE_VERBS
+    .start = wf_verbs_start,
+    .close = wf_verbs_close,
+    .put = wf_verbs_put,
+    .lend = wf_verbs_lend,
+    .flush = wf_verbs_flush,
+    .receive = wf_verbs_receive,
+    .is_sending = wf_verbs_is_sending,
+    .is_arriving = wf_verbs_is_arriving,
+    .prepare_sleep = wf_verbs_prepare_sleep,
+    .hear = wf_verbs_hear,
+#endif
+};
