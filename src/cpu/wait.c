@@ -18,8 +18,10 @@
 
 bool wf_cpu_wait_idle(struct wf_cpu_wait *wait, uint32_t *doorbell, bool crowded)
 {
-    if (wf_cpu_wait_spin(&wait->polls, crowded))
+    if (wait->polls++ < WF_SPINS && !crowded) {
+        wf_cpu_relax();
         return false;
+    }
     wait->now_ns = wf_now_ns();
     if (!wait->since_ns)
         wait->since_ns = wait->now_ns;

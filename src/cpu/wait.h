@@ -16,17 +16,14 @@ struct wf_cpu_wait {
 
 #define WF_SPINS 64 /* some microseconds: a running peer answers within them */
 
-/* How wf_cpu_wait_idle starts, for a short cut that sets up its wait only once this gives false. */
-WF_INLINE bool wf_cpu_wait_spin(unsigned *polls, bool crowded)
+/* One spin. */
+WF_INLINE void wf_cpu_relax(void)
 {
-    if ((*polls)++ >= WF_SPINS || crowded)
-        return false;
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
-    return true;
 }
 
 /* True when it is time to look and sleep. A `crowded` wait does not spin. */

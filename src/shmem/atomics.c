@@ -111,9 +111,10 @@ void wf_atomic_start(const char *call, const void *context, const void *word,
     WF_INLINE uint64_t apply_##name##_##width(char *at, void *word, uint64_t value, int pe)    \
     {                                                                                          \
         const unsigned bytes = width;                                                          \
+        const uint32_t *doorbell = wf_pe_doorbell(pe);                                         \
         uint64_t old = 0;                                                                      \
         action;                                                                                \
-        return wf_pe_may_sleep(pe) ? wf_word_ring(word, old, pe, bytes) : old;                 \
+        return wf_may_sleep(doorbell) ? wf_word_ring(word, old, pe, bytes) : old;              \
     }                                                                                          \
     Result wf_atomic_##name##_##width(void *word, uint64_t value, int pe, const void *context, \
                                       const char *call)                                        \

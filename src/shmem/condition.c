@@ -5,6 +5,8 @@
 #include "shmem/reach.h"
 #include "shmem/wait.h"
 
+#define EAGER_POLLS 4 /* enough for an answer from a core that shares this one's cache */
+
 /* Acquire: pairs with the writer's fence or atomic; brings what it wrote before. */
 WF_INLINE uint64_t load(const void *words, size_t index, unsigned bytes)
 {
@@ -42,11 +44,10 @@ WF_INLINE struct wf_pe_wait begin(const char *call, const void *words, size_t co
 
 __attribute__((noinline)) static uint64_t wait_long(const char *call, const void *word,
                                                     unsigned bytes, bool is_signed, int comparison,
-                                                    uint64_t value, unsigned polls)
+                                                    uint64_t value)
 {
     struct wf_pe_wait wait = begin(call, word, 1, bytes, comparison);
     uint64_t seen;
-    wait.wait.polls = polls;
     while (!compare(seen = load(word, 0, bytes), value, bytes, is_signed, comparison))
         wf_pe_wait_idle(&wait, WF_ANY_PE);
     wf_cpu_wait_end(&wait.wait);
@@ -57,15 +58,14 @@ __attribute__((noinline)) static uint64_t wait_long(const char *call, const void
 uint64_t wf_word_wait(const char *call, const void *word, unsigned bytes, bool is_signed,
                       int comparison, uint64_t value)
 {
-    unsigned polls = 0;
     bool spins = (unsigned)comparison < WF_COMPARISON_COUNT && !wf_pe.spans_hosts &&
                  wf_reach_word_quickly(WF_DEFAULT_CONTEXT, word, bytes, wf_pe.me);
-    for (; spins; spins = wf_cpu_wait_spin(&polls, wf_pe.crowded)) {
+    for (unsigned polls = 0; spins; spins = wf_pe_spin(&polls, EAGER_POLLS)) {
         uint64_t seen = load(word, 0, bytes);
         if (compare(seen, value, bytes, is_signed, comparison))
             return seen;
     }
-    return wait_long(call, word, bytes, is_signed, comparison, value, polls);
+    return wait_long(call, word, bytes, is_signed, comparison, value);
 }
 
 bool wf_word_test(const char *call, const void *word, unsigned bytes, bool is_signed,

@@ -18,6 +18,7 @@
 #include "shmem/memory.h"
 #include "shmem/run.h"
 #include "shmem/statics.h"
+#include "shmem/wait.h"
 
 #define EXIT_PATIENCE_S 5
 
@@ -162,6 +163,7 @@ static enum wf_cause become_pe(const struct wf_settings *settings, bool threads,
                                struct wf_error *err)
 {
     wf_pe.me = wf_pe.comm->rank;
+    wf_pe.spins_a_poll = wf_pe_count_spins_a_poll();
     find_mapped_pes();
     WF_TRY(share_memory(settings, threads, err));
     wf_pe.count = wf_pe.comm->ranks;

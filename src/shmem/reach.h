@@ -90,11 +90,11 @@ WF_INLINE struct wf_target wf_reach_word(const char *call, const void *context, 
 WF_INLINE char *wf_region_reach_word(int index, const void *word, unsigned bytes, int pe)
 {
     uint64_t offset = (uintptr_t)word - (uintptr_t)wf_pe.regions[index].local;
-    char *base = wf_pe.bases[index][(unsigned)pe];
     /* Regions are whole pages, so an aligned word that starts in one also ends there. */
-    if (__builtin_expect(offset >= wf_load_relaxed(&wf_pe.regions[index].bytes) || !base ||
-                             offset & (bytes - 1),
-                         0))
+    if (__builtin_expect(offset >= wf_load_relaxed(&wf_pe.regions[index].bytes), 0))
+        return NULL;
+    char *base = wf_pe.bases[index][(unsigned)pe];
+    if (__builtin_expect(!base || (uintptr_t)word & (bytes - 1), 0))
         return NULL;
     return base + offset;
 }
@@ -109,9 +109,15 @@ WF_INLINE char *wf_reach_word_quickly(const void *context, const void *word, uns
     return at ? at : wf_region_reach_word(WF_STATIC_REGION, word, bytes, pe);
 }
 
-WF_INLINE bool wf_pe_may_sleep(int pe)
+/* Loads wait for an atomic before them, so its user asks for this first. */
+WF_INLINE uint32_t *wf_pe_doorbell(int pe)
 {
-    return __builtin_expect(wf_doorbell_is_armed(&wf_pe.board->pes[(unsigned)pe].doorbell), 0);
+    return &wf_pe.board->pes[(unsigned)pe].doorbell;
+}
+
+WF_INLINE bool wf_may_sleep(const uint32_t *doorbell)
+{
+    return __builtin_expect(wf_doorbell_is_armed(doorbell), 0);
 }
 
 /* After a write: wakes the PE if it sleeps on that memory. A put cannot afford the fence that would
@@ -120,7 +126,7 @@ WF_INLINE bool wf_pe_may_sleep(int pe)
 WF_INLINE void wf_target_ring(struct wf_target target, uint64_t bytes)
 {
     struct wf_pe_board *board = &wf_pe.board->pes[target.pe];
-    if (wf_pe_may_sleep(target.pe) && target.place < wf_load_relaxed(&board->watched_to) &&
+    if (wf_may_sleep(&board->doorbell) && target.place < wf_load_relaxed(&board->watched_to) &&
         target.place + bytes > wf_load_relaxed(&board->watched_from))
         wf_doorbell_ring(&board->doorbell);
 }

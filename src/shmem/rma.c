@@ -132,7 +132,7 @@ WF_INLINE void put_word(void *to, uint64_t bits, int pe, const void *context, co
         return;
     }
     memcpy(at, &bits, bytes);
-    if (wf_pe_may_sleep(pe))
+    if (wf_may_sleep(wf_pe_doorbell(pe)))
         wf_word_ring(to, 0, pe, bytes);
 }
 

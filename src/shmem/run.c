@@ -14,6 +14,8 @@
 #define SAME_ADVICE \
     "make the same calls, with the same arguments and in the same order, on every PE"
 
+#define LAST_HEADER_WORD (sizeof(struct wf_header) / sizeof(uint64_t) - 1)
+
 struct run {
     struct wf_cpu_task task;
     const struct wf_team_call *call;
@@ -183,30 +185,42 @@ void wf_team_run(const struct wf_team_call *call)
     vacate(call->team);
 }
 
+WF_INLINE void prefetch_to_write(const char *at)
+{
+#ifdef __x86_64__ /* The builtin would prefetch to read, for the sake of the oldest models. */
+    __asm__ volatile("prefetchw %0" : : "m"(*at));
+#else
+    __builtin_prefetch(at, 1);
+#endif
+}
+
 /* What the engine does for a call without data, as long as all are mapped, agree and come soon.
  * Otherwise it gives false, and the engine can start the same call afresh. */
-WF_INLINE bool exchange_headers(struct wf_cpu_engine *engine, const struct wf_header *mine)
+WF_INLINE bool exchange_headers(struct wf_team *team, const struct wf_header *mine)
 {
-    const struct wf_mesh *mesh = &engine->mesh;
-    int me = mesh->rank, size = (int)mesh->layout.ranks;
-    uint64_t call = engine->call;
+    const struct wf_neighbour *first = team->neighbours, *end = first + team->members.size - 1;
+    uint64_t call = team->engine.call;
     unsigned polls = 0;
-    for (int peer = 0; peer < size; peer++)
-        if (peer != me)
-            wf_header_post(mesh, peer, 0, call, mine);
+    for (const struct wf_neighbour *peer = first; peer < end; peer++)
+        wf_header_store((uint64_t *)peer->outboxes[call & 1], call, mine);
     wf_fence(); /* As in wf_cpu_wake. */
-    for (int peer = 0; peer < size; peer++)
-        if (wf_doorbell_is_armed(&wf_mesh_front(mesh, peer)->doorbell))
-            wf_doorbell_ring(&wf_mesh_front(mesh, peer)->doorbell);
-    for (int peer = 0; peer < size; peer++) {
-        struct wf_header theirs = *mine;
-        while (peer != me && !wf_header_peek(mesh, peer, 0, call, &theirs))
-            if (!wf_cpu_wait_spin(&polls, false))
+    for (const struct wf_neighbour *peer = first; peer < end; peer++) {
+        prefetch_to_write(peer->outboxes[~call & 1]); /* That transfer hides behind the wait. */
+        if (wf_may_sleep(peer->doorbell))
+            wf_doorbell_ring(peer->doorbell);
+    }
+    for (const struct wf_neighbour *peer = first; peer < end; peer++) {
+        const uint64_t *words = (const uint64_t *)peer->inboxes[call & 1];
+        uint64_t tag = wf_header_tag(call);
+        /* Acquire: pairs with the release of the last word, which so vouches for the others. */
+        while ((wf_load_acquire(&words[LAST_HEADER_WORD]) ^ tag) > WF_HEADER_VALUE_MASK)
+            if (!wf_pe_spin(&polls, 0))
                 return false;
-        if (!wf_headers_agree(mine, &theirs))
+        if (wf_load_relaxed(&words[0]) != (tag | mine->count) ||
+            wf_load_relaxed(&words[1]) != (tag | mine->call))
             return false;
     }
-    engine->call++;
+    team->engine.call++;
     return true;
 }
 
@@ -216,7 +230,7 @@ void wf_team_sync(const char *call, struct wf_team *team)
         wf_header_make(&(struct wf_signature){ .kind = WF_FAMILY_SYNC });
     occupy(call, team);
     wf_courier_quiet(call);
-    if (team->doors || wf_pe.crowded || !exchange_headers(&team->engine, &header))
+    if (!team->neighbours || !exchange_headers(team, &header))
         run_task(&(struct wf_team_call){ .name = call, .team = team, .family = WF_FAMILY_SYNC });
     vacate(team);
 }

@@ -46,6 +46,22 @@ static struct wf_members slots_of(struct wf_members members)
     return (struct wf_members){ first, step, members.size, true };
 }
 
+static enum wf_cause list_neighbours(struct wf_team *team, struct wf_error *err)
+{
+    const struct wf_mesh *mesh = &team->engine.mesh;
+    struct wf_neighbour *next = calloc((size_t)team->members.size, sizeof *next);
+    if (!(team->neighbours = next))
+        return wf_fail_memory(err, "a team");
+    for (int peer = 0, me = team->me; peer < team->members.size; peer++)
+        if (peer != me)
+            *next++ = (struct wf_neighbour){
+                { wf_mesh_mailbox(mesh, peer, me, 0, 0), wf_mesh_mailbox(mesh, peer, me, 0, 1) },
+                { wf_mesh_mailbox(mesh, me, peer, 0, 0), wf_mesh_mailbox(mesh, me, peer, 0, 1) },
+                &wf_mesh_front(mesh, peer)->doorbell,
+            };
+    return WF_OK;
+}
+
 /* Fills in this PE's part of a team whose room exists. */
 static enum wf_cause enter(struct wf_members members, const struct wf_fabric *fabric, uint64_t room,
                            struct wf_team **out, struct wf_error *err)
@@ -66,7 +82,9 @@ static enum wf_cause enter(struct wf_members members, const struct wf_fabric *fa
     WF_TRY(wf_cpu_engine_create(&team->engine, &mesh, wf_pe.comm->monitor.status,
                                 &wf_pe.comm->settings, err));
     team->engine.crowded = wf_pe.crowded;
-    return fabric->medium == WF_NETWORK ? wf_door_open(team, err) : WF_OK;
+    if (fabric->medium == WF_NETWORK)
+        return wf_door_open(team, err);
+    return wf_pe.crowded ? WF_OK : list_neighbours(team, err);
 }
 
 /* The same, and meets the members on other hosts. `key` is for wf_doors_exchange. */
@@ -86,6 +104,7 @@ static void forget(struct wf_team *team)
 {
     wf_door_close(team);
     wf_cpu_engine_destroy(&team->engine);
+    free(team->neighbours);
     free(team->terms);
     pthread_mutex_lock(&teams_lock);
     wf_pool_give(&teams, &team->pooled);

@@ -18,6 +18,12 @@ struct wf_terms {
     uint64_t own[2];
 };
 
+/* Another member's mailboxes for and from this one, by the parity of the call. */
+struct wf_neighbour {
+    char *outboxes[2], *inboxes[2];
+    uint32_t *doorbell;
+};
+
 struct wf_team {
     struct wf_pooled pooled;
     void *handle;
@@ -28,6 +34,7 @@ struct wf_team {
     struct wf_fabric fabric;
     struct wf_members slots; /* of size 0 unless all are mapped, at even steps as windows need */
     uint64_t *doors;         /* NULL unless some are on other hosts; one for each member */
+    struct wf_neighbour *neighbours; /* NULL if some are, or if spinning is of no use */
 
     /* For an active set. */
     uint64_t key;

@@ -3,8 +3,12 @@
 
 #include <sched.h>
 
+#include "base/clock.h"
 #include "shmem/courier.h"
 #include "shmem/ending.h"
+
+#define POLL_NS 45
+#define MOST_SPINS_A_POLL 8
 
 #define HOPELESS_ADVICE "make the calls that other PEs wait for before finalizing"
 
@@ -74,6 +78,19 @@ void wf_pe_wait_idle(struct wf_pe_wait *wait, int pe)
         wf_store_relaxed(&board->watched_from, wait->from);
         wf_store_relaxed(&board->watched_to, wait->to);
     }
+}
+
+unsigned wf_pe_count_spins_a_poll(void)
+{
+    uint64_t least_ns = UINT64_MAX;
+    for (int trial = 0; trial < 4; trial++) {
+        uint64_t start_ns = wf_now_ns();
+        for (int spin = 0; spin < WF_SPINS; spin++)
+            wf_cpu_relax();
+        least_ns = wf_clamp(wf_now_ns() - start_ns, 1, least_ns);
+    }
+    return (unsigned)wf_clamp(((uint64_t)POLL_NS * WF_SPINS + least_ns / 2) / least_ns, 1,
+                              MOST_SPINS_A_POLL);
 }
 
 void wf_pe_give_way(void)
