@@ -24,7 +24,7 @@ struct wf_backend {
                           struct wf_error *err);
 
     /* Collective, once all ranks have opened it, and may be NULL. All ranks must make the same
-     * gathers. After an error on any, all go on to the next back end. */
+     * gathers. After an error on any, all go on to the next back end. It may start the tender. */
     enum wf_cause (*start)(struct wf_net *net, struct wf_error *err);
 
     /* Frees the state, and waits for no peer. */

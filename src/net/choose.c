@@ -151,7 +151,7 @@ static enum wf_cause start(struct search *search, bool *works, struct wf_error *
         return WF_OK;
     struct wf_error why;
     enum wf_cause cause = backend->start(search->net, &why);
-    if (cause == WF_OK && backend->tended)
+    if (cause == WF_OK && backend->tended && !search->net->tender)
         cause = wf_tender_start(search->net, &why);
     bool fatal = cause != WF_OK && (search->at == search->wanted || search->at == CANDIDATES - 1);
     if (fatal)

@@ -16,6 +16,7 @@ struct wf_tender {
     pthread_t thread;
     int wake_fd;
     atomic_bool stopping;
+    atomic_bool dozing; /* it looks rarely, because the rank has kept it out for long */
 
     pthread_mutex_t lock; /* for the back end, and what follows */
     bool visited;         /* by the rank, since the thread's last look */
@@ -42,6 +43,9 @@ void wf_tender_enter(struct wf_tender *tender)
 void wf_tender_leave(struct wf_tender *tender)
 {
     pthread_mutex_unlock(&tender->lock);
+    if (atomic_load_explicit(&tender->dozing, memory_order_relaxed) &&
+        atomic_exchange_explicit(&tender->dozing, false, memory_order_relaxed))
+        wf_tender_wake(tender);
 }
 
 bool wf_tender_take_news(struct wf_tender *tender)
@@ -78,6 +82,7 @@ static void *run(void *argument)
         tender->polls.count = 0;
         if (pthread_mutex_trylock(&tender->lock) != 0) {
             pause_ns = wf_min(2 * pause_ns + ABSENCE_NS, PRESENCE_NS);
+            atomic_store_explicit(&tender->dozing, pause_ns > 4 * ABSENCE_NS, memory_order_relaxed);
         } else {
             tender->watching = false;
             pause_ns = tender->visited ? ABSENCE_NS : tend(tender);
