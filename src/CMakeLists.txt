@@ -29,6 +29,16 @@ else()
   set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
 endif()
 
+# So is libfabric. This macro came with its release 1.9.
+check_symbol_exists(FI_MR_HMEM rdma/fabric.h WEFT_HAVE_LIBFABRIC)
+if(WEFT_HAVE_LIBFABRIC)
+  target_compile_definitions(weft_net PRIVATE WF_HAVE_LIBFABRIC)
+else()
+  unset(WEFT_HAVE_LIBFABRIC CACHE)
+  file(GLOB sources net/fabric_*.c)
+  set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+endif()
+
 if(WEFT_KERNEL_IMAGE)
   add_dependencies(weft_gpu weft_kernels)
   set_source_files_properties(gpu/image.S PROPERTIES OBJECT_DEPENDS ${WEFT_KERNEL_IMAGE}

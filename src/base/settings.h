@@ -58,7 +58,9 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
     X(host_id, "WEFT_HOSTID", TEXT, NULL, 0, 255, "", "NCCL_HOSTID", \
       "Processes with different values talk over TCP, even on one machine.") \
     X(net, "WEFT_NET", TEXT, "auto", 0, 63, "", "NCCL_NET", \
-      "The network between hosts. auto takes the best that works on every rank. Another name must work, or init fails: verbs (or IB), tcp (or Socket).") \
+      "The network between hosts. auto takes the best that works on every rank. Another name must work, or init fails: verbs (or IB), libfabric, tcp (or Socket), plugin, or the name of a plugin's network.") \
+    X(net_plugin, "WEFT_NET_PLUGIN", TEXT, NULL, 0, 1023, "", "NCCL_NET_PLUGIN", \
+      "NCCL network plugins to try, with commas between them: a file, or NAME for libnccl-net-NAME.so. none tries none. Unset: libnccl-net.so, if there is one.") \
     X(sockets, "WEFT_SOCKETS", INTEGER, "1", 1, 16, "", "", \
       "The TCP connections to each peer, for networks that limit a single flow. They are spread over the interfaces that WEFT_SOCKET_IFNAME names.") \
     X(ib_disable, "WEFT_IB_DISABLE", INTEGER, "0", 0, 1, "", "NCCL_IB_DISABLE", \

@@ -55,6 +55,7 @@ struct wf_backend {
     void (*inspect)(struct wf_net *net, int peer, struct wf_path *path);
 };
 
+extern const struct wf_backend wf_plugin_backend, wf_fabric_backend;
 extern const struct wf_backend wf_tcp_backend;
 extern const struct wf_backend wf_verbs_backend;
 
@@ -84,6 +85,9 @@ struct wf_net {
     struct wf_message *mail, **mail_end; /* guarded by the control lock */
     atomic_bool has_mail;
 };
+
+/* How many lower ranks are on this host, for taking turns among its NICs. */
+int wf_net_place_on_host(const struct wf_net_request *request);
 
 /* Sends a small message to the peer's `hear`, over the control connections and in order. */
 enum wf_cause wf_net_tell(struct wf_net *net, int peer, const void *body, size_t bytes,

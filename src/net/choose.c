@@ -4,39 +4,26 @@
 
 #include "net/life.h"
 
-static enum wf_cause open_nothing(const struct wf_net_request *request, bool wanted,
-                                  struct wf_net **out, struct wf_error *err)
-{
-    (void)request, (void)wanted, (void)out, (void)err;
-    return WF_OK;
-}
-
-__attribute__((unused)) static const struct wf_backend absent = { .name = "that network",
-                                                                  .open = open_nothing };
-
 /* The best first. The last works everywhere. */
 static const struct candidate {
     const struct wf_backend *backend;
     const char *name, *alias; /* in WEFT_NET */
 } candidates[] = {
-    { &absent, "plugin", "plugin" },
-
+    { &wf_plugin_backend, "plugin", "plugin" },
     { &wf_verbs_backend, "verbs", "IB" },
-
-    { &absent, "libfabric", "fabric" },
-
+    { &wf_fabric_backend, "libfabric", "fabric" },
     { &wf_tcp_backend, "tcp", "Socket" },
 };
 
 #define CANDIDATES ((int)WF_LENGTH(candidates))
 
-/* The one that WEFT_NET names, or -1. */
+/* The one that WEFT_NET names, or -1. Any other name may be that of a plugin's network. */
 static int find_wanted(const char *name)
 {
     for (int i = 0; i < CANDIDATES; i++)
         if (!strcasecmp(name, candidates[i].name) || !strcasecmp(name, candidates[i].alias))
             return i;
-    return -1;
+    return strcasecmp(name, "auto") == 0 ? -1 : 0;
 }
 
 struct search {
@@ -168,9 +155,7 @@ static enum wf_cause choose(struct search *search, struct wf_error *err)
 {
     const char *name = search->request->settings->net;
     enum wf_cause cause = WF_OK;
-    if (strcasecmp(name, "auto") != 0 && (search->wanted = find_wanted(name)) < 0)
-        cause = wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, "see `weft info` for the choices",
-                        "WEFT_NET or NCCL_NET is \"%s\", which names no network", name);
+    search->wanted = find_wanted(name);
     search->at = search->wanted < 0 ? 0 : search->wanted;
     for (bool works;; move_on(search, search->at + 1)) {
         WF_TRY(meet(search, cause, err));

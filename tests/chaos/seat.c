@@ -29,10 +29,11 @@ static int shared_mappings(void)
     return process_mappings("memfd:");
 }
 
-/* A sanitizer maps memory for each thread there has ever been, and a driver has pools. */
+/* A sanitizer maps memory for each thread there has ever been, and a driver has pools. The
+ * libraries of a network are loaded when it is first used. */
 static int all_mappings(void)
 {
-    return UNDER_SANITIZER || device_is_gpu() ? 0 : process_mappings("");
+    return UNDER_SANITIZER || device_is_gpu() ? 0 : process_mappings("") - process_mappings(".so");
 }
 
 static struct resource {

@@ -122,10 +122,13 @@ def started(ranks, device="cpu", odd=None, **settings):
     if device != "cpu":
         spread.skip("only CPU ranks are spread over hosts here")
     settings = {**device_settings(device), **settings}
+    placed_by_test = any("NCCL_HOSTID" in it for it in (odd or {}).values())
     with contextlib.ExitStack() as stack:
         puppets = []
         for rank in range(ranks):
-            place = spread.place(rank)
+            place = (
+                spread.Place(spread.network_settings()) if placed_by_test else spread.place(rank)
+            )
             own = {**place.settings, **settings, **(odd or {}).get(rank, {})}
             puppets.append(Puppet(rank, own, place.launcher, place.host or HOST))
             stack.callback(puppets[-1].end)

@@ -45,7 +45,9 @@ def test_a_dead_or_frozen_maker_of_the_id_is_named():
         rank.fails(f"the process that made the id ({maker.host}, pid {maker.process.pid}) does not")
         maker.kill()
         rank.tell(f"init {unique_id} 0 2")
-        if spread.IN_NAMESPACES:  # From another host, a dead process and a closed port look the same.
+        if (
+            spread.IN_NAMESPACES
+        ):  # From another host, a dead process and a closed port look the same.
             rank.fails(f"pid {maker.process.pid}", "cannot be reached")
         else:
             rank.fails(f"no rendezvous for this id, which pid {maker.process.pid} made")

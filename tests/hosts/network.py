@@ -30,5 +30,7 @@ class Network(Lan):
 def network(count, mtu=1500, v6=False):
     if obstacle():
         pytest.skip(obstacle())
+    if not spread.IN_NAMESPACES:
+        spread.skip("it needs namespaces, which WEFT_TEST_HOSTS rules out")
     with contextlib.ExitStack() as stack:
         yield Network(stack, count, mtu, v6)

@@ -33,6 +33,12 @@ def skip(why):
         pytest.skip(f"not across hosts: {why}")
 
 
+def only_over_tcp(why):
+    __tracebackhide__ = True
+    if NET not in (None, "tcp"):
+        pytest.skip(f"not over {NET}: {why}")
+
+
 def network_settings(net=NET):
     """A network that is asked for by name either carries the data or fails the init."""
     if net == "libfabric":

@@ -21,6 +21,7 @@ from faults.puppets import (
     tell_all,
 )
 
+from hosts import spread
 from hosts.network import network
 
 WORK = "check 1; check 1000; check 1000000"
@@ -46,6 +47,7 @@ def test_hosts_with_unequal_numbers_of_ranks_work_together(places, v6):
 
 
 def test_ranks_find_their_way_past_bridges_and_interfaces_that_lead_nowhere():
+    spread.only_over_tcp("it takes one interface, without trying the others")
     with network(2) as net:
         for number, host in enumerate(net.hosts, 1):
             add_interface(host, "docker0", "172.17.0.1/16")
@@ -75,6 +77,7 @@ def test_a_choice_of_interfaces_is_honoured_and_a_bad_one_is_shown(names, why):
 
 
 def test_a_firewall_is_named_and_a_range_of_ports_gets_through_it():
+    spread.only_over_tcp("it has ports of its own; tests/networks has a firewall before those")
     with network(2) as net:
         net.hosts[0].do("ip rule add ipproto tcp sport 32768-60999 dport 32768-60999 blackhole")
         blocked = net.start("ab", WEFT_PEER_TIMEOUT=1.5)
@@ -98,7 +101,13 @@ def test_a_switch_port_with_a_small_mtu_is_named_as_the_likely_cause():
         for host in net.hosts:
             host.do("ip link set eth0 gso_max_segs 1")
         net.switch.do("ip link set p2 mtu 1500")
-        puppets = net.job("ab", WEFT_PEER_TIMEOUT=3)
+        puppets = net.start("ab", WEFT_PEER_TIMEOUT=3)
+        begin_init(puppets)
+        if spread.NET not in (None, "tcp"):  # The others try a large message at init.
+            for puppet in puppets:
+                puppet.fails("a test message", *(it.name for it in puppets), "MTU", code=None)
+            return
+        all_succeed(puppets)
         all_do(puppets, "check 1")
         tell_all(puppets, "allreduce 100000")
         for puppet in puppets:
@@ -146,6 +155,7 @@ def test_a_late_receiver_is_no_stalled_path():
 
 
 def test_a_data_connection_that_is_cut_is_named():
+    spread.only_over_tcp("its connections are its own, and it may make them anew")
     with network(2) as net:
         waiting, other = net.job("ab")
         other.do("send 16000 0")
@@ -219,6 +229,7 @@ def test_a_listener_that_is_not_the_process_is_not_told_the_secret():
 
 
 def test_a_forked_child_keeps_no_data_connection():
+    spread.only_over_tcp("its sockets are its own, and say nothing about who is alive")
     with job(2, odd=APART) as (_, victim):
         victim.tell("fork")
         victim.hear()

@@ -1,0 +1,130 @@
+/* net/fabric_endpoint.c: opening libfabric's objects, and registering memory in each of its modes.
+ */
+#include "net/fabric_state.h"
+
+#include <stdio.h>
+
+#define INBOX_BYTES (WF_FABRIC_INBOXES * WF_FABRIC_PARCEL_BYTES)
+
+enum wf_cause wf_fabric_check(const struct wf_fabric_net *net, const char *call, ssize_t code,
+                              struct wf_error *err)
+{
+    if (code == 0)
+        return WF_OK;
+    const char *advice = code == -FI_ENOMEM   ? "check `ulimit -l`, which should be unlimited"
+                         : code == -FI_EMFILE ? "raise `ulimit -n`"
+                                              : WF_FABRIC_ADVICE;
+    return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, advice, "%s of libfabric's %s on %s failed: %s",
+                   call, net->info->fabric_attr->prov_name, net->info->domain_attr->name,
+                   net->library->strerror((int)-code));
+}
+
+#define CALL(function, ...) WF_TRY(wf_fabric_check(net, #function, function(__VA_ARGS__), err))
+
+static bool has_mode(const struct wf_fabric_net *net, int mode)
+{
+    return net->info->domain_attr->mr_mode & mode;
+}
+
+/* A key that this side chooses is random, since to know it is the right to write. */
+static enum wf_cause register_memory(struct wf_fabric_net *net, void *base, size_t bytes,
+                                     uint64_t access, struct fid_mr **out, struct wf_error *err)
+{
+    uint64_t key = 0;
+    size_t key_bytes = net->info->domain_attr->mr_key_size;
+    if (!has_mode(net, FI_MR_PROV_KEY))
+        WF_TRY(wf_random_fill(&key, wf_clamp(key_bytes, 1, sizeof key), err));
+    CALL(fi_mr_reg, net->domain, base, bytes, access, 0, key >> 1, 0, out, NULL);
+    if (has_mode(net, FI_MR_ENDPOINT)) {
+        CALL(fi_mr_bind, *out, &net->endpoint->fid, 0);
+        CALL(fi_mr_enable, *out);
+    }
+    return WF_OK;
+}
+
+enum wf_cause wf_fabric_register_local(struct wf_fabric_net *net, void *base, size_t bytes,
+                                       struct fid_mr **out, struct wf_error *err)
+{
+    if (*out || !has_mode(net, FI_MR_LOCAL))
+        return WF_OK;
+    uint64_t access = FI_SEND | FI_RECV | (net->info->caps & FI_RMA ? FI_WRITE : 0);
+    return register_memory(net, base, bytes, access, out, err);
+}
+
+/* Only the part that is open to puts, so the provider refuses a write to any other. */
+static enum wf_cause expose_segment(struct wf_fabric_net *net, const struct wf_net_request *request,
+                                    struct wf_error *err)
+{
+    char *base = request->segment + request->first_offset;
+    WF_TRY(register_memory(net, base, request->segment_bytes - request->first_offset,
+                           FI_WRITE | FI_REMOTE_WRITE, &net->segment_mr, err));
+    net->card.key = fi_mr_key(net->segment_mr);
+    net->card.base = has_mode(net, FI_MR_VIRT_ADDR) ? (uintptr_t)base : 0;
+    net->card.takes_writes = net->card.key != FI_KEY_NOTAVAIL;
+    return WF_OK;
+}
+
+static enum wf_cause open_queue(struct wf_fabric_net *net, struct wf_error *err)
+{
+    struct fi_cq_attr attributes = { .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD };
+    if (fi_cq_open(net->domain, &attributes, &net->cq, NULL) == 0) {
+        if (fi_control(&net->cq->fid, FI_GETWAIT, &net->wait_fd) != 0)
+            net->wait_fd = -1;
+        return WF_OK;
+    }
+    net->cq = NULL;
+    attributes.wait_obj = FI_WAIT_NONE;
+    CALL(fi_cq_open, net->domain, &attributes, &net->cq, NULL);
+    return WF_OK;
+}
+
+enum wf_cause wf_fabric_open_endpoint(struct wf_fabric_net *net,
+                                      const struct wf_net_request *request, struct wf_error *err)
+{
+    struct fi_av_attr peers = { .type = net->info->domain_attr->av_type,
+                                .count = (size_t)request->ranks };
+    WF_TRY(wf_fabric_check(net, "fi_fabric",
+                           net->library->fabric(net->info->fabric_attr, &net->fabric, NULL), err));
+    CALL(fi_domain, net->fabric, net->info, &net->domain, NULL);
+    CALL(fi_av_open, net->domain, &peers, &net->av, NULL);
+    WF_TRY(open_queue(net, err));
+    CALL(fi_endpoint, net->domain, net->info, &net->endpoint, NULL);
+    CALL(fi_ep_bind, net->endpoint, &net->av->fid, 0);
+    CALL(fi_ep_bind, net->endpoint, &net->cq->fid, FI_TRANSMIT | FI_RECV);
+    CALL(fi_enable, net->endpoint);
+    CALL(fi_getname, &net->endpoint->fid, net->card.address, &(size_t){ sizeof net->card.address });
+    snprintf(net->card.provider, sizeof net->card.provider, "%s",
+             net->info->fabric_attr->prov_name);
+    if (!(net->inbox_pages = wf_pages_create(INBOX_BYTES)))
+        return wf_fail_memory(err, "the buffers for messages");
+    WF_TRY(wf_fabric_register_local(net, net->inbox_pages, INBOX_BYTES, &net->inbox_mr, err));
+    return net->info->caps & FI_RMA ? expose_segment(net, request, err) : WF_OK;
+}
+
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
+
+static void close_regions(struct wf_fabric_net *net)
+{
+    CLOSE(net->segment_mr);
+    CLOSE(net->inbox_mr);
+    for (int slab = 0; slab < WF_MAX_SLABS; slab++)
+        CLOSE(net->slab_mrs[slab]);
+}
+
+/* Regions outlast the operations that use them, unless they are bound to the endpoint. */
+void wf_fabric_close_endpoint(struct wf_fabric_net *net)
+{
+    bool bound = net->info && has_mode(net, FI_MR_ENDPOINT);
+    if (bound)
+        close_regions(net);
+    CLOSE(net->endpoint);
+    if (!bound)
+        close_regions(net);
+    CLOSE(net->cq);
+    CLOSE(net->av);
+    CLOSE(net->domain);
+    CLOSE(net->fabric);
+    if (net->info)
+        net->library->freeinfo(net->info);
+    wf_pages_destroy(net->inbox_pages, INBOX_BYTES);
+}

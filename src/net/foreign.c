@@ -1,0 +1,50 @@
+/* net/foreign.c: guards around the start of other people's libraries. */
+#include "net/foreign.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/lock.h"
+#include "base/portable.h"
+
+#define SPARE_DESCRIPTORS 24
+
+/* Not all, so as to undo as little as possible of what other threads do meanwhile. */
+static const int coveted[] = { SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT };
+
+WF_DEFINE_LOCK(foreign_lock)
+
+void wf_foreign_enter(struct wf_signal_state *saved)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    pthread_mutex_lock(&foreign_lock);
+    pthread_sigmask(SIG_BLOCK, &all, &saved->mask);
+    for (size_t i = 0; i < WF_LENGTH(coveted); i++)
+        sigaction(coveted[i], NULL, &saved->actions[coveted[i]]);
+}
+
+void wf_foreign_leave(const struct wf_signal_state *saved)
+{
+    for (size_t i = 0; i < WF_LENGTH(coveted); i++) {
+        struct sigaction now;
+        const struct sigaction *before = &saved->actions[coveted[i]];
+        if (sigaction(coveted[i], NULL, &now) == 0 && now.sa_handler != before->sa_handler)
+            sigaction(coveted[i], before, NULL);
+    }
+    pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
+    pthread_mutex_unlock(&foreign_lock);
+}
+
+enum wf_cause wf_foreign_check_descriptors(const char *user, struct wf_error *err)
+{
+    int fds[SPARE_DESCRIPTORS], count = 0;
+    while (count < SPARE_DESCRIPTORS && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    enum wf_cause cause =
+        count == SPARE_DESCRIPTORS ? WF_OK : wf_fail_errno(err, "cannot start %s", user);
+    while (count > 0)
+        close(fds[--count]);
+    return cause;
+}

@@ -1,0 +1,30 @@
+/* plugin.h: a network plugin on TCP that takes every liberty which the interface allows.
+ *
+ * It puts off connections and requests, reads a send's bytes late, calls the send done while they
+ * are still in this process, serves connections in any order, and fills a receive's buffer with
+ * junk until it is done. It aborts if its caller breaks a rule.
+ *
+ * TEST_MISCHIEF (mischief.h) may name a function, which then fails, or one of: corrupt, swallow,
+ * no_device, offload, hollow, small. With TEST_ORDERLY, a connection must close with no request. */
+#pragma once
+#include "net/plugin_abi.h"
+
+#define SYSTEM_ERROR 2
+
+extern _Atomic wf_plugin_logger logger;
+
+/* Whether `call` should fail now, in which case it has logged a warning. */
+int refusal(const char *call);
+
+int wire_listen(void *handle, void **listener);
+int wire_connect(void *handle, void **sender);
+int wire_accept(void *listener, void **receiver, void **for_kernels);
+int wire_register(void *connection, void *data, size_t bytes, int kind, void **region);
+int wire_deregister(void *connection, void *region);
+int wire_send(void *sender, void *data, size_t bytes, int tag, void *region, void **request);
+int wire_receive(void *receiver, int count, void **data, size_t *bytes, int *tags, void **regions,
+                 void **request);
+int wire_test(void *request, int *done, int *sizes);
+int wire_close(void *connection);
+
+#define SMALL_BYTES 3000 /* the largest message, with the mischief "small" */
