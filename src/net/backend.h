@@ -86,9 +86,6 @@ struct wf_net {
     atomic_bool has_mail;
 };
 
-/* How many lower ranks are on this host, for taking turns among its NICs. */
-int wf_net_place_on_host(const struct wf_net_request *request);
-
 /* Sends a small message to the peer's `hear`, over the control connections and in order. */
 enum wf_cause wf_net_tell(struct wf_net *net, int peer, const void *body, size_t bytes,
                           struct wf_error *err);

@@ -103,23 +103,28 @@ enum wf_cause wf_fabric_open_endpoint(struct wf_fabric_net *net,
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
-static void close_regions(struct wf_fabric_net *net)
+static void close_region(struct fid_mr **mr)
 {
-    CLOSE(net->segment_mr);
-    CLOSE(net->inbox_mr);
-    for (int slab = 0; slab < WF_MAX_SLABS; slab++)
-        CLOSE(net->slab_mrs[slab]);
+    if (CLOSE(*mr) == 0)
+        *mr = NULL;
 }
 
-/* Regions outlast the operations that use them, unless they are bound to the endpoint. */
+static void close_regions(struct wf_fabric_net *net)
+{
+    close_region(&net->segment_mr);
+    close_region(&net->inbox_mr);
+    for (int slab = 0; slab < WF_MAX_SLABS; slab++)
+        close_region(&net->slab_mrs[slab]);
+}
+
+/* Regions outlast the operations that use them. But providers differ in whether a region that is
+ * bound to the endpoint has to be closed before it or after. */
 void wf_fabric_close_endpoint(struct wf_fabric_net *net)
 {
-    bool bound = net->info && has_mode(net, FI_MR_ENDPOINT);
-    if (bound)
+    if (net->info && has_mode(net, FI_MR_ENDPOINT))
         close_regions(net);
     CLOSE(net->endpoint);
-    if (!bound)
-        close_regions(net);
+    close_regions(net);
     CLOSE(net->cq);
     CLOSE(net->av);
     CLOSE(net->domain);

@@ -2,13 +2,14 @@
 #include "net/fabric_state.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "net/nics.h"
 #include "node/interface.h"
 
 #define OLDEST_API FI_VERSION(1, 9)
 #define WRITE_API FI_VERSION(1, 18) /* from which EFA's writes are the NIC's own */
-#define MAX_NICS 64
 #define QUEUE_LENGTH 256
 
 /* Each release adds to the end of its structures, and only libfabric allocates them. */
@@ -113,21 +114,31 @@ static bool is_listed(struct fi_info *const *nics, int count, const struct fi_in
     return false;
 }
 
-/* The ranks of a host take turns among the NICs of the first provider. */
+static void name_pci(const struct fi_info *info, char name[WF_PCI_NAME_BYTES])
+{
+    const struct fi_bus_attr *bus = info->nic ? info->nic->bus_attr : NULL;
+    if (bus && bus->bus_type == FI_BUS_PCI)
+        snprintf(name, WF_PCI_NAME_BYTES, "%04x:%02x:%02x.%x", bus->attr.pci.domain_id,
+                 bus->attr.pci.bus_id, bus->attr.pci.device_id, bus->attr.pci.function_id);
+}
+
+/* Among those of the first provider. */
 static struct fi_info *choose_nic(struct fi_info *offers, const struct wf_net_request *request)
 {
-    struct fi_info *first = offers, *nics[MAX_NICS];
+    struct fi_info *first = offers, *infos[WF_MAX_NICS];
+    struct wf_nics nics = { 0 };
     while (first && !strcmp(first->fabric_attr->name, "efa-direct")) /* It has no flow control. */
         first = first->next;
-    first = first ? first : offers;
-    int count = 1;
-    nics[0] = first;
-    for (struct fi_info *it = first; it && count < MAX_NICS; it = it->next)
-        if (!strcmp(it->fabric_attr->prov_name, first->fabric_attr->prov_name) &&
-            !strcmp(it->fabric_attr->name, first->fabric_attr->name) &&
-            it->addr_format == first->addr_format && !is_listed(nics, count, it))
-            nics[count++] = it;
-    return nics[wf_net_place_on_host(request) % count];
+    infos[0] = first = first ? first : offers;
+    for (struct fi_info *it = first; it && nics.count < WF_MAX_NICS; it = it->next) {
+        if (strcmp(it->fabric_attr->prov_name, first->fabric_attr->prov_name) != 0 ||
+            strcmp(it->fabric_attr->name, first->fabric_attr->name) != 0 ||
+            it->addr_format != first->addr_format || is_listed(infos, nics.count, it))
+            continue;
+        name_pci(it, nics.pci_names[nics.count]);
+        infos[nics.count++] = it;
+    }
+    return infos[wf_nics_choose(&nics, request)];
 }
 
 enum wf_cause wf_fabric_find(struct wf_fabric_net *net, const struct wf_net_request *request,

@@ -16,11 +16,12 @@ WF_DEFINE_LOCK(foreign_lock)
 
 void wf_foreign_enter(struct wf_signal_state *saved)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
+    sigset_t others; /* The coveted ones must still end a program whose library hangs. */
+    sigfillset(&others);
+    for (size_t i = 0; i < WF_LENGTH(coveted); i++)
+        sigdelset(&others, coveted[i]);
     pthread_mutex_lock(&foreign_lock);
-    pthread_sigmask(SIG_BLOCK, &all, &saved->mask);
+    pthread_sigmask(SIG_BLOCK, &others, &saved->mask);
     for (size_t i = 0; i < WF_LENGTH(coveted); i++)
         sigaction(coveted[i], NULL, &saved->actions[coveted[i]]);
 }

@@ -218,14 +218,6 @@ void wf_net_wake(struct wf_net *net)
     eventfd_write(net->wake_fd, 1);
 }
 
-int wf_net_place_on_host(const struct wf_net_request *request)
-{
-    int place = 0;
-    for (int rank = 0; rank < request->rank; rank++)
-        place += !wf_session_is_remote(request->session, rank);
-    return place;
-}
-
 enum wf_cause wf_net_tell(struct wf_net *net, int peer, const void *body, size_t bytes,
                           struct wf_error *err)
 {

@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "net/backend.h"
+#include "base/array.h"
+#include "net/nics.h"
 
 /* A member that has the same type in all versions. */
 #define MEMBER(plugin, member)                                \
@@ -96,6 +97,7 @@ static enum wf_cause init_once(const struct wf_plugin *plugin, struct wf_error *
 
 static int describe(const struct wf_plugin *plugin, int nic, struct wf_plugin_nic *out)
 {
+    *out = (struct wf_plugin_nic){ 0 };
     if (plugin->version > 8)
         return (plugin->version == 9    ? plugin->table.v9->describe
                 : plugin->version == 10 ? plugin->table.v10->describe
@@ -103,30 +105,42 @@ static int describe(const struct wf_plugin *plugin, int nic, struct wf_plugin_ni
     struct wf_plugin_nic_v8 old = { 0 };
     int result = plugin->table.v8->describe(nic, &old);
     *out = (struct wf_plugin_nic){ .name = old.name,
+                                   .pci_path = old.pci_path,
                                    .pointer_kinds = old.pointer_kinds,
                                    .offload = old.offload };
     return result;
 }
 
-/* The ranks of a host take turns among the NICs. */
+static size_t max_message_bytes(const struct wf_plugin_nic *nic)
+{
+    return nic->max_message_bytes ? nic->max_message_bytes : INT32_MAX;
+}
+
 static enum wf_cause choose_nic(struct wf_plugin *plugin, const struct wf_net_request *request,
                                 struct wf_error *err)
 {
-    int count = 0;
+    int count = 0, numbers[WF_MAX_NICS];
+    struct wf_nics usable = { 0 };
+    struct wf_plugin_nic nic;
     WF_TRY(wf_plugin_check(plugin, "devices", (*MEMBER(plugin, count))(&count), err));
-    for (int i = 0; i < count; i++) {
-        struct wf_plugin_nic nic = { 0 };
-        plugin->nic = (wf_net_place_on_host(request) + i) % count;
-        WF_TRY(wf_plugin_check(plugin, "getProperties", describe(plugin, plugin->nic, &nic), err));
-        snprintf(plugin->nic_name, sizeof plugin->nic_name, "%s", nic.name ? nic.name : "?");
-        plugin->max_message_bytes = nic.max_message_bytes ? nic.max_message_bytes : INT32_MAX;
-        if (nic.pointer_kinds & WF_PLUGIN_HOST_MEMORY && !nic.offload &&
-            plugin->max_message_bytes >= WF_KIB)
-            return WF_OK;
+    for (int number = 0; number < count && usable.count < WF_MAX_NICS; number++) {
+        WF_TRY(wf_plugin_check(plugin, "getProperties", describe(plugin, number, &nic), err));
+        if (!(nic.pointer_kinds & WF_PLUGIN_HOST_MEMORY) || nic.offload ||
+            max_message_bytes(&nic) < WF_KIB)
+            continue;
+        const char *last = nic.pci_path ? strrchr(nic.pci_path, '/') : NULL;
+        snprintf(usable.pci_names[usable.count], WF_PCI_NAME_BYTES, "%s", last ? last + 1 : "");
+        numbers[usable.count++] = number;
     }
-    return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, WF_PLUGIN_ADVICE,
-                   "the plugin %.64s has no device%s", wf_plugin_name(plugin),
-                   count > 0 ? " that delivers into host memory" : "");
+    if (usable.count == 0)
+        return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, WF_PLUGIN_ADVICE,
+                       "the plugin %.64s has no device%s", wf_plugin_name(plugin),
+                       count > 0 ? " that delivers into host memory" : "");
+    plugin->nic = numbers[wf_nics_choose(&usable, request)];
+    WF_TRY(wf_plugin_check(plugin, "getProperties", describe(plugin, plugin->nic, &nic), err));
+    snprintf(plugin->nic_name, sizeof plugin->nic_name, "%s", nic.name ? nic.name : "?");
+    plugin->max_message_bytes = max_message_bytes(&nic);
+    return WF_OK;
 }
 
 enum wf_cause wf_plugin_start(struct wf_plugin *plugin, const struct wf_net_request *request,

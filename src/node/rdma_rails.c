@@ -157,14 +157,9 @@ static uint32_t best_of(uint32_t among, const int64_t scores[WF_MAX_RAILS])
     return best;
 }
 
-/* The bridges that two devices share, counting that of the host; or else 0 if they are at least on
- * one NUMA node, and -1 if not. */
-static int64_t nearness(const char *root, const char *gpu, const char *device)
+int64_t wf_pci_nearness(const char *root, const char *gpu, const char *adapter)
 {
-    char link[PATH_MAX], first[PATH_MAX], second[PATH_MAX];
-    if (!wf_tree_link(root, link, WF_RDMA_DEVICES "/%s/device", device))
-        return -1;
-    const char *adapter = strrchr(link, '/') ? strrchr(link, '/') + 1 : link;
+    char first[PATH_MAX], second[PATH_MAX];
     wf_tree_link(root, first, PCI "/%s", gpu);
     wf_tree_link(root, second, PCI "/%s", adapter);
     const char *a = strstr(first, "/pci"), *b = strstr(second, "/pci");
@@ -175,6 +170,14 @@ static int64_t nearness(const char *root, const char *gpu, const char *device)
         return shared;
     int64_t node = wf_tree_number(root, PCI "/%s/numa_node", gpu);
     return node >= 0 && node == wf_tree_number(root, PCI "/%s/numa_node", adapter) ? 0 : -1;
+}
+
+static int64_t nearness(const char *root, const char *gpu, const char *device)
+{
+    char link[PATH_MAX];
+    if (!wf_tree_link(root, link, WF_RDMA_DEVICES "/%s/device", device))
+        return -1;
+    return wf_pci_nearness(root, gpu, strrchr(link, '/') ? strrchr(link, '/') + 1 : link);
 }
 
 /* Hosts often have ports for storage or management as well. A slow one would set the pace, and one

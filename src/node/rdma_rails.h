@@ -37,6 +37,10 @@ bool wf_rails_may_exist(const struct wf_settings *settings);
 enum wf_cause wf_rails_find(struct wf_rails *out, const struct wf_settings *settings,
                             const char *gpu, struct wf_error *err);
 
+/* The bridges that two devices share, counting that of the host; or else 0 if they are at least on
+ * one NUMA node, and -1 if not. */
+int64_t wf_pci_nearness(const char *root, const char *gpu, const char *adapter);
+
 /* Applies a list in the syntax of WEFT_IB_HCA. */
 bool wf_rail_is_admitted(const char *filter, const char *device, int port);
 

@@ -26,3 +26,6 @@ if(WEFT_HAVE_LIBFABRIC)
   set_target_properties(fussy_fabric PROPERTIES OUTPUT_NAME fabric SUFFIX .so.1
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fussy)
 endif()
+
+add_executable(networks_nics nics.c)
+target_link_libraries(networks_nics PRIVATE weft_net)
