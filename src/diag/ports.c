@@ -146,8 +146,8 @@ static void serve_ras(int fd)
 static enum wf_cause resolve(const char *text, struct addrinfo **out, struct wf_error *err)
 {
     struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-    struct wf_ras_address address;
-    if (!wf_ras_split_address(text, &address))
+    struct wf_host_port address;
+    if (!wf_host_port_split(text, &address))
         return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, NULL, "it is not HOST:PORT or [IPV6]:PORT");
     const char *host = strcmp(address.host, "localhost") == 0 ? "127.0.0.1" : address.host;
     int code = getaddrinfo(host, address.port, &hints, out);

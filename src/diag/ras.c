@@ -1,4 +1,4 @@
-/* diag/ras.c: reading a RAS client's commands, and the port's address. */
+/* diag/ras.c: reading a RAS client's commands. */
 #include "diag/ras.h"
 
 #include <string.h>
@@ -61,24 +61,4 @@ const char *wf_ras_take(struct wf_ras_request *request, char byte)
     request->line[request->length] = '\0';
     request->length = 0;
     return obey(request, request->line);
-}
-
-bool wf_ras_split_address(const char *text, struct wf_ras_address *out)
-{
-    const char *colon = strrchr(text, ':');
-    if (!colon || !is_number(colon + 1) || strlen(colon + 1) >= sizeof out->port ||
-        strtol(colon + 1, NULL, 10) > UINT16_MAX)
-        return false;
-    size_t length = (size_t)(colon - text);
-    if (text[0] == '[' && colon[-1] == ']') {
-        text++;
-        length -= 2;
-    } else if (memchr(text, ':', length)) {
-        return false;
-    }
-    if (length == 0 || length >= sizeof out->host)
-        return false;
-    snprintf(out->host, sizeof out->host, "%.*s", (int)length, text);
-    snprintf(out->port, sizeof out->port, "%s", colon + 1);
-    return true;
 }

@@ -26,10 +26,3 @@ const char *wf_ras_take(struct wf_ras_request *request, char byte);
 /* `job` is NULL if the serving process is in none just now. */
 void wf_ras_print(FILE *file, const struct wf_ras_request *request, const struct wf_diagnosis *job,
                   uint64_t took_ns);
-
-struct wf_ras_address {
-    char host[256], port[6];
-};
-
-/* Splits HOST:PORT or [HOST]:PORT. False if it is neither. */
-bool wf_ras_split_address(const char *text, struct wf_ras_address *out);

@@ -1,6 +1,7 @@
 /* node/address.h: an IP address with its port. */
 #pragma once
 #include <netinet/in.h>
+#include <stdbool.h>
 
 union wf_socket_address {
     struct sockaddr any;
@@ -19,3 +20,10 @@ struct wf_address_text {
 
 /* "10.0.0.2:40113" or "[fd00::2]:40113" */
 struct wf_address_text wf_socket_address_text(const union wf_socket_address *address);
+
+struct wf_host_port {
+    char host[256], port[6];
+};
+
+/* Splits HOST:PORT or [HOST]:PORT. False if it is neither. */
+bool wf_host_port_split(const char *text, struct wf_host_port *out);

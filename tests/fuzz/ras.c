@@ -3,6 +3,7 @@
 #include "diag/ras.h"
 
 #include "fuzz.h"
+#include "node/address.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
@@ -15,9 +16,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         assert(request.timeout_s >= 0 && request.timeout_s <= WF_RAS_MAX_TIMEOUT_S);
         assert(replies <= WF_RAS_MAX_LINES + 1);
     }
-    struct wf_ras_address address;
+    struct wf_host_port address;
     char *text = fuzz_text(data, bytes);
-    if (wf_ras_split_address(text, &address))
+    if (wf_host_port_split(text, &address))
         assert(address.host[0] && strstr(text, address.host) && strstr(text, address.port));
     free(text);
     return 0;
