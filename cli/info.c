@@ -99,6 +99,14 @@ static const char *obstacle(const struct survey *survey, enum wf_medium medium)
     return survey->settings.p2p_disable == 1 ? "WEFT_P2P_DISABLE=1" : NULL;
 }
 
+static struct wf_setting_source find_to_show(const struct wf_setting *setting)
+{
+    struct wf_setting_source source = wf_setting_find(setting);
+    if (source.text && setting->offset == offsetof(struct wf_settings, job_secret))
+        source.text = "(hidden)";
+    return source;
+}
+
 static const char *source_name(const struct wf_setting_source *source)
 {
     return source->variable[0] ? source->variable : "default";
@@ -109,7 +117,7 @@ static void print_settings(bool verbose)
     printf("\n%-22s %-12s %s\n", "Setting", "Value", "Source");
     for (size_t i = 0; i < wf_setting_count; i++) {
         const struct wf_setting *setting = &wf_setting_table[i];
-        struct wf_setting_source source = wf_setting_find(setting);
+        struct wf_setting_source source = find_to_show(setting);
         char problem[WF_ERROR_TEXT_BYTES];
         struct wf_settings scratch;
         printf("%-22s %-12s %s\n", setting->name, source.text ? source.text : "unset",
@@ -182,7 +190,7 @@ static void write_settings(struct wf_json *json)
     wf_json_object(json, "settings");
     for (size_t i = 0; i < wf_setting_count; i++) {
         const struct wf_setting *setting = &wf_setting_table[i];
-        struct wf_setting_source source = wf_setting_find(setting);
+        struct wf_setting_source source = find_to_show(setting);
         char problem[WF_ERROR_TEXT_BYTES], allowed[WF_ALLOWED_BYTES];
         struct wf_settings scratch;
         wf_json_object(json, setting->name);

@@ -13,10 +13,9 @@ extern "C" {
 /* The version of the library in use, in the form of WEFT_VERSION. */
 const char *weft_version(void);
 
-/* Collective. Creates the communicator of a program that `weft run -n` or torchrun started on this
- * machine, from RANK, WORLD_SIZE, LOCAL_RANK, MASTER_ADDR and MASTER_PORT. With none of them set,
- * the program is a job of one rank. With a GPU and no current CUDA context, it makes device
- * LOCAL_RANK (modulo the number of devices) current. */
+/* Collective. Creates the communicator of a program that `weft run -n`, srun, mpirun, mpiexec or
+ * torchrun started. With no launcher, the program is a job of one rank. With a GPU and no current
+ * CUDA context, it makes the device of its local rank (modulo the number of devices) current. */
 ncclResult_t weft_comm_init_from_env(ncclComm_t *comm);
 
 /* Sets *on_gpu to 1 if `comm` works on GPU memory, and to 0 if it works on host memory. */

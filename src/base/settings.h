@@ -55,6 +55,10 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "The family of those addresses. any takes IPv4 where there is one.") \
     X(port_range, "WEFT_PORT_RANGE", TEXT, NULL, 0, 31, "", "", \
       "FIRST-LAST: the TCP ports to listen on, one for each process of a host, and for weft doctor. Unset: any.") \
+    X(comm_id, "WEFT_COMM_ID", TEXT, NULL, 0, 123, "", "NCCL_COMM_ID", \
+      "HOST:PORT or [IPV6]:PORT at which rank 0 awaits the others. ncclGetUniqueId then gives every process the same id, and a launcher only has to number the ranks.") \
+    X(job_secret, "WEFT_JOB_SECRET", TEXT, NULL, 0, 255, "", "", \
+      "A password that ranks must show when they meet rank 0 at a fixed address, as under torchrun or with WEFT_COMM_ID.") \
     X(host_id, "WEFT_HOSTID", TEXT, NULL, 0, 255, "", "NCCL_HOSTID", \
       "Processes with different values talk over TCP, even on one machine.") \
     X(net, "WEFT_NET", TEXT, "auto", 0, 63, "", "NCCL_NET", \

@@ -76,6 +76,11 @@ void wf_group_start(void)
     group->depth++;
 }
 
+bool wf_group_is_nested(void)
+{
+    return this_group.depth > 1;
+}
+
 void wf_group_spoil(const struct wf_error *err)
 {
     if (this_group.depth > 0 && this_group.error.cause == WF_OK)

@@ -5,7 +5,7 @@
 
 struct wf_init_request {
     const struct wf_id *id;         /* or NULL, and then the ranks meet through `launch` */
-    const struct wf_launch *launch; /* with it, a thread that has no GPU context is given one */
+    const struct wf_launch *launch; /* its local rank gives a GPU to a thread that has none */
     int rank, ranks;
     int ordinal; /* as for wf_device_select */
     const struct wf_config *config;

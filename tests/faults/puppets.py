@@ -76,7 +76,8 @@ class Puppet:
         answer = self.hear()
         assert answer.code == code or (code is None and answer.code), (self.name, answer)
         assert all(fragment in answer.text for fragment in fragments), (self.name, answer)
-        message = answer.text.split(": ", 1)[1] if answer.text.startswith("nccl") else answer.text
+        named = answer.text.startswith(("nccl", "weft_"))
+        message = answer.text.split(": ", 1)[1] if named else answer.text
         assert sum(message in line for line in self.log()) == 1, (message, self.log())
         return answer.text
 

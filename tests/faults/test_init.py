@@ -28,8 +28,8 @@ def test_the_ranks_that_never_joined_are_listed():
 
 
 def test_under_a_launcher_only_the_missing_rank_is_listed():
-    spread.skip("its made-up MASTER_ADDR only names a meeting on one host")
-    job = {"WORLD_SIZE": 3, "MASTER_ADDR": "missing-rank", "MASTER_PORT": os.getpid() % 65535 + 1}
+    spread.skip("its loopback MASTER_ADDR names a meeting on one host")
+    job = {"WORLD_SIZE": 3, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": os.getpid() % 65535 + 1}
     odd = {rank: {"RANK": rank} for rank in range(2)}
     with started(2, odd=odd, WEFT_INIT_TIMEOUT=2, **job) as puppets:
         tell_all(puppets, "env")

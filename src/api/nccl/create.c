@@ -24,6 +24,8 @@ static enum wf_cause make_id(ncclUniqueId *out, struct wf_error *err)
     struct wf_id id;
     WF_TRY(wf_nccl_require(out, "id", err));
     WF_TRY(wf_load_settings(&settings, err));
+    if (settings.comm_id[0])
+        return wf_fixed_id_make(settings.comm_id, (unsigned char *)out, err);
     WF_TRY(wf_root_create(NULL, &id, err));
     memcpy(out, &id, sizeof id);
     return WF_OK;
@@ -49,6 +51,14 @@ static enum wf_cause add_init(ncclComm_t *comm, int ranks, int rank, int id_coun
     WF_TRY(wf_nccl_require_range(id_count, "the number of ids", 1, ranks, err));
     WF_TRY(wf_nccl_require(ids, "ids", err));
     WF_TRY(wf_nccl_read_config(given, &config, err));
+    if (wf_id_is_fixed(ids)) {
+        struct wf_launch launch;
+        WF_TRY(wf_fixed_id_read(ids, rank, ranks, &launch, err));
+        return add_rank(
+            comm,
+            (struct wf_init_request){ NULL, &launch, rank, ranks, WF_CURRENT_DEVICE, &config },
+            err);
+    }
     WF_TRY(wf_id_read(ids, &id, err));
     if (rank > 0 && rank < id_count) {
         WF_TRY(wf_id_read(ids + rank, &other, err));
