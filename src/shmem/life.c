@@ -44,24 +44,9 @@ __attribute__((constructor)) static void watch_fork(void)
     pthread_atfork(NULL, NULL, forget_job);
 }
 
-/* Their processes would each be a job of one PE, and compute nonsense in silence. */
-static enum wf_cause refuse_other_launchers(struct wf_error *err)
-{
-    static const char *const sizes[] = { "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                         "SLURM_STEP_NUM_TASKS" };
-    for (size_t i = 0; i < WF_LENGTH(sizes) && !getenv("WORLD_SIZE"); i++) {
-        const char *size = getenv(sizes[i]);
-        if (size && strtol(size, NULL, 10) > 1)
-            return wf_fail(err, WF_USAGE, WF_THIS_RANK, "start it with Weft's oshrun or `weft run`",
-                           "%s is %.20s, but Weft cannot yet join a job of mpirun or srun",
-                           sizes[i], size);
-    }
-    return WF_OK;
-}
-
 static enum wf_cause find_job(struct wf_launch *launch, struct wf_error *err)
 {
-    if (refuse_other_launchers(err) == WF_OK && wf_launch_read(launch, err) == WF_OK)
+    if (wf_launch_read(launch, err) == WF_OK)
         return WF_OK;
     wf_log_error(WF_LOG_ALWAYS, WF_THIS_RANK, err);
     return err->cause;

@@ -43,13 +43,6 @@ def test_a_program_starts_under_weft_run_and_alone():
     assert said(run(LIFE, "a_profiler_sees_calls"), "done", [0])
 
 
-@pytest.mark.parametrize("variable", ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])
-def test_another_launcher_is_refused_rather_than_ignored(variable):
-    result = run(LIFE, "finalize_is_forgotten", check=False, **{variable: 4})
-    assert result.returncode == 1
-    assert f"{variable} is 4, but Weft cannot yet join a job of mpirun or srun" in result.stderr
-
-
 def test_the_settings_of_nccl_do_not_make_it_open_cuda():
     result = life(
         2, "a_profiler_sees_calls", WEFT_DEVICE="gpu", NCCL_COMM_BLOCKING=0, LD_DEBUG="libs"
