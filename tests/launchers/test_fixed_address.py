@@ -212,11 +212,11 @@ def test_the_first_host_is_read_from_the_list_of_slurm(start):
 @pytest.mark.skipif(not TORCHRUN, reason="needs torchrun, on PATH or in WEFT_TORCHRUN")
 def test_torchrun_itself_starts_and_restarts_a_job_on_two_hosts(hosts, tmp_path):
     options = """--nnodes=2 --nproc-per-node=2 --max-restarts=3 --rdzv-backend=c10d
-    --rdzv-endpoint=a:29400 --rdzv-id=job --no-python""".split()
+    --rdzv-endpoint=a:29400 --rdzv-id=job --no-python"""
     script = f"""set -e; {STEPS} nccl nccl >{tmp_path}/out.$RANK
     if mkdir {tmp_path}/once.$(hostname).$LOCAL_RANK 2>/dev/null; then exit 1; fi
     cat {tmp_path}/out.$RANK"""
-    command = (TORCHRUN, *options, "sh", "-c", script)
+    command = (TORCHRUN, *options.split(), "sh", "-c", script)
     with hosts.background(*hosts.on("b"), *command) as second:
         result = hosts.do("a", *command)
         assert second.wait(60) == 0, second.log()
