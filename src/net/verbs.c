@@ -1,4 +1,6 @@
 /* net/verbs.c: the back end for InfiniBand and RoCE, as far as it builds without their headers. */
+#include <sys/eventfd.h>
+
 #include "net/backend.h"
 #include "node/device.h"
 #include "node/rdma_rails.h"
@@ -16,6 +18,21 @@ static enum wf_cause wf_verbs_create(const struct wf_net_request *request,
 }
 #endif
 
+#define RAIL_DESCRIPTORS 3  /* commands, events and completions */
+#define SPARE_DESCRIPTORS 4 /* for reading /sys and loading libraries */
+
+/* Without them, ports and libraries would seem to be missing. */
+static enum wf_cause check_descriptors(int rails, struct wf_error *err)
+{
+    int fds[RAIL_DESCRIPTORS * WF_MAX_RAILS + SPARE_DESCRIPTORS], count = 0;
+    int needed = RAIL_DESCRIPTORS * rails + SPARE_DESCRIPTORS;
+    while (count < needed && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    enum wf_cause cause = count < needed ? wf_fail_errno(err, "cannot open the RDMA ports") : WF_OK;
+    wf_close_all(fds, count);
+    return cause;
+}
+
 static enum wf_cause open_verbs(const struct wf_net_request *request, bool wanted,
                                 struct wf_net **out, struct wf_error *err)
 {
@@ -30,8 +47,12 @@ static enum wf_cause open_verbs(const struct wf_net_request *request, bool wante
         return WF_OK;
     if (request->gpu && request->gpu->gpu)
         wf_device_pci_name(request->gpu->ordinal, gpu);
+    WF_TRY(check_descriptors(0, err));
     WF_TRY(wf_rails_find(&rails, settings, gpu, err));
-    return rails.usable ? wf_verbs_create(request, &rails, out, err) : WF_OK;
+    if (!rails.usable)
+        return WF_OK;
+    WF_TRY(check_descriptors(__builtin_popcount(rails.usable), err));
+    return wf_verbs_create(request, &rails, out, err);
 }
 
 const struct wf_backend wf_verbs_backend = {

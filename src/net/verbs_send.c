@@ -32,6 +32,7 @@ void wf_verbs_drop_queue(struct wf_verbs *verbs, struct wf_verbs_link *link)
         release(verbs, op);
     }
     link->last = NULL;
+    link->on_heap = 0;
 }
 
 /* No flag may follow a put that was lost, so the link ends. */
@@ -43,8 +44,8 @@ static struct wf_verbs_op *starve(struct wf_verbs *verbs, struct wf_verbs_link *
     return NULL;
 }
 
-/* Appends an op with `room` for bytes. NULL if the link is over. Only a link that is open takes
- * from the pool, since another may wait for long. */
+/* Appends an op with `room` for bytes. NULL if the link is over. An op that has to wait, for the
+ * connection or behind one that waits for the pool, must not hold a piece of the pool. */
 static struct wf_verbs_op *append(struct wf_verbs *verbs, struct wf_verbs_link *link,
                                   enum wf_verbs_kind kind, int lane, size_t room)
 {
@@ -62,13 +63,14 @@ static struct wf_verbs_op *append(struct wf_verbs *verbs, struct wf_verbs_link *
     *op = (struct wf_verbs_op){
         .next_made = op->next_made, .kind = kind, .peer = link->peer, .lane = lane
     };
-    bool pooled = link->state == WF_LINK_OPEN && !(link->last && link->last->storage == WF_ON_HEAP);
+    bool pooled = link->state == WF_LINK_OPEN && link->on_heap == 0;
     *(link->last ? &link->last->next : &link->first) = op;
     link->last = op;
     if (room == 0)
         return op;
     struct wf_verbs_shelf *shelf = shelf_of(verbs, op);
     op->storage = pooled && shelf->free.count > 0 ? WF_IN_POOL : WF_ON_HEAP;
+    link->on_heap += op->storage == WF_ON_HEAP;
     op->data = op->storage == WF_IN_POOL ? shelf->free.items[--shelf->free.count] : malloc(room);
     return op->data ? op : starve(verbs, link);
 }
@@ -82,6 +84,7 @@ static bool move_to_pool(struct wf_verbs *verbs, struct wf_verbs_op *op)
     free(op->data);
     op->data = piece;
     op->storage = WF_IN_POOL;
+    verbs->links[op->peer].on_heap--;
     return true;
 }
 
@@ -130,7 +133,8 @@ static bool post_queue(struct wf_verbs *verbs, struct wf_verbs_link *link)
         }
         if (!(link->first = op->next))
             link->last = NULL;
-        link->in_flight++;
+        if (link->in_flight++ == 0)
+            link->quiet_since_ns = 0;
         lane->in_flight++;
         lane->rail->in_flight++;
     }
@@ -274,13 +278,13 @@ void wf_verbs_put_trial(struct wf_verbs *verbs, struct wf_verbs_link *link, int 
  * comes first, but it may have none. */
 static void review(struct wf_verbs *verbs, struct wf_verbs_link *link, uint64_t now_ns)
 {
-    if (!link->quiet_since_ns || (link->in_flight == 0 && link->state == WF_LINK_OPEN)) {
+    if (link->quiet_since_ns) /* A link that keeps moving needs no lock. */
+        wf_verbs_check_presence(verbs, link);
+    if (!link->quiet_since_ns || link->in_flight == 0 || link->state != WF_LINK_OPEN) {
         link->quiet_since_ns = now_ns;
         return;
     }
-    wf_verbs_check_presence(verbs, link);
-    if (link->state != WF_LINK_OPEN ||
-        wf_control_elapsed_ns(link->quiet_since_ns) < verbs->patience_ns)
+    if (wf_control_elapsed_ns(link->quiet_since_ns) < verbs->patience_ns)
         return;
     int lane = 0;
     while (link->lanes[lane].in_flight == 0)

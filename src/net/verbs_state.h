@@ -85,7 +85,7 @@ struct wf_verbs_link {
     char *trial; /* where the peer's test writes land, or NULL */
 
     struct wf_verbs_op *first, *last; /* not yet posted */
-    int in_flight;
+    int in_flight, on_heap;
     struct wf_verbs_link *next_owed;
     bool owed;
     uint64_t quiet_since_ns, left_ns;

@@ -9,7 +9,8 @@
 #include "net/life.h"
 #include "net/verbs_state.h"
 
-#define TRIAL_PATIENCE_NS (10 * WF_SECOND) /* time for two retries at the default timeout */
+#define LEAST_PATIENCE_NS (2 * WF_SECOND)
+#define MOST_PATIENCE_NS (10 * WF_SECOND) /* time for two retries at the default timeout */
 #define TRIAL_SLEEP_NS (20 * WF_MS)
 #define TRIAL_MARKS 2
 
@@ -157,6 +158,10 @@ static enum wf_cause check_links(const struct trial *trial, int *awaited, struct
     for (size_t i = 0; i < trial->links.count; i++)
         if (!check_link(verbs, trial->links.items[i]))
             *awaited = trial->links.items[i]->peer;
+    if (verbs->failure.cause != WF_OK && verbs->failure.cause != WF_REMOTE) {
+        *err = verbs->failure; /* It is not about a lane, and names its own rank. */
+        return err->cause;
+    }
     if (verbs->failure.cause != WF_OK)
         return wf_fail(err, WF_SYSTEM, verbs->failure.rank, verbs->failure.advice,
                        "a test write between %s and %s has failed: %s",
@@ -198,8 +203,14 @@ static enum wf_cause await_links(const struct trial *trial, struct wf_error *err
 static void finish(struct trial *trial, const struct wf_error *err)
 {
     struct wf_verbs *verbs = trial->verbs;
-    struct wf_error why = err && verbs->failure.cause == WF_OK ? *err : verbs->failure;
-    for (int peer = 0; peer < verbs->net.request.ranks; peer++) {
+    const struct wf_net_request *request = &verbs->net.request;
+    struct wf_error why;
+    if (err) {
+        why =
+            wf_member_blame(wf_session_member(request->session, request->rank), request->rank, err);
+        why.cause = WF_SYSTEM;
+    }
+    for (int peer = 0; peer < request->ranks; peer++) {
         verbs->links[peer].trial = NULL;
         if (err && is_partner(verbs, peer))
             wf_verbs_fail(verbs, &verbs->links[peer], &why);
@@ -227,7 +238,7 @@ enum wf_cause wf_verbs_start(struct wf_net *net, struct wf_error *err)
     struct wf_share share = { "comparing RDMA ports", &verbs->card, verbs->cards,
                               sizeof verbs->card,     -1,           NULL };
     WF_TRY(wf_session_gather(net->request.session, WF_OK, &share, err));
-    verbs->patience_ns = wf_min(peer_timeout_ns, TRIAL_PATIENCE_NS);
+    verbs->patience_ns = wf_clamp(peer_timeout_ns, LEAST_PATIENCE_NS, MOST_PATIENCE_NS);
     enum wf_cause cause = prepare(&trial, err);
     if (cause == WF_OK) {
         write_patterns(&trial);

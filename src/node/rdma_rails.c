@@ -10,8 +10,9 @@
 #include "node/tree.h"
 
 #define PCI "/sys/bus/pci/devices"
-#define CHANNEL_ADAPTER 1 /* iWARP and EFA have other types, and need other interfaces */
-#define GID_INDEXES 256   /* that a queue pair can name */
+#define CHANNEL_ADAPTER 1 /* EFA has another type, and goes through libfabric */
+#define IWARP_ADAPTER 4
+#define GID_INDEXES 256 /* that a queue pair can name */
 
 /* What the choice of ports needs beside the rails. */
 struct listing {
@@ -19,6 +20,7 @@ struct listing {
     struct wf_rails *out;
     int64_t rates[WF_MAX_RAILS];
     char active[256]; /* all such ports, admitted or not, each after a space */
+    char iwarp[128];  /* the active and admitted ones of that kind */
 };
 
 static bool matches(const char *item, bool whole, const char *device, int port)
@@ -44,16 +46,19 @@ bool wf_rail_is_admitted(const char *filter, const char *device, int port)
     return excluding;
 }
 
-static void list_port(struct listing *listing, const char *device, const char *name)
+static void list_port(struct listing *listing, const char *device, const char *name, bool iwarp)
 {
     const char *root = listing->settings->system_root;
     struct wf_rails *out = listing->out;
     int port = (int)strtol(name, NULL, 10);
     char layer[16];
     bool active = wf_tree_number(root, WF_RDMA_PORT "/state", device, name) == WF_RDMA_ACTIVE;
-    if (active)
+    bool admitted = wf_rail_is_admitted(listing->settings->ib_hca, device, port);
+    if (active && !iwarp)
         wf_text_append(listing->active, sizeof listing->active, " %s:%d", device, port);
-    if (out->count == WF_MAX_RAILS || !wf_rail_is_admitted(listing->settings->ib_hca, device, port))
+    else if (active && admitted)
+        wf_text_append(listing->iwarp, sizeof listing->iwarp, " %s:%d", device, port);
+    if (iwarp || !admitted || out->count == WF_MAX_RAILS)
         return;
     struct wf_rail *rail = &out->rails[out->count];
     snprintf(rail->device, sizeof rail->device, "%.63s", device);
@@ -70,12 +75,13 @@ static void list_ports(struct listing *listing)
     struct wf_folder devices = wf_folder_list(root, WF_RDMA_DEVICES);
     for (int i = 0; i < devices.count; i++) {
         const char *device = devices.entries[i]->d_name;
-        if (wf_tree_number(root, WF_RDMA_DEVICES "/%s/node_type", device) != CHANNEL_ADAPTER ||
+        int64_t type = wf_tree_number(root, WF_RDMA_DEVICES "/%s/node_type", device);
+        if ((type != CHANNEL_ADAPTER && type != IWARP_ADAPTER) ||
             wf_survey_is_switch_port(&(struct wf_survey){ .root = root }, device))
             continue;
         struct wf_folder ports = wf_folder_list(root, WF_RDMA_DEVICES "/%s/ports", device);
         for (int j = 0; j < ports.count; j++)
-            list_port(listing, device, ports.entries[j]->d_name);
+            list_port(listing, device, ports.entries[j]->d_name, type == IWARP_ADAPTER);
         wf_folder_free(&ports);
     }
     wf_folder_free(&devices);
@@ -83,10 +89,7 @@ static void list_ports(struct listing *listing)
 
 bool wf_rails_may_exist(const struct wf_settings *settings)
 {
-    struct wf_folder devices = wf_folder_list(settings->system_root, WF_RDMA_DEVICES);
-    bool some = devices.count > 0;
-    wf_folder_free(&devices);
-    return some;
+    return wf_tree_has(settings->system_root, WF_RDMA_DEVICES);
 }
 
 /* False for an empty entry. */
@@ -201,6 +204,11 @@ enum wf_cause wf_rails_find(struct wf_rails *out, const struct wf_settings *sett
     int64_t scores[WF_MAX_RAILS] = { 0 };
     memset(out, 0, sizeof *out);
     list_ports(&listing);
+    if (!listing.active[0] && listing.iwarp[0])
+        return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
+                       "switch the adapter to RoCE if it can, or set NCCL_IB_DISABLE=1",
+                       "the active RDMA ports speak iWARP, which is not supported:%s",
+                       listing.iwarp);
     if (!listing.active[0])
         return WF_OK;
     if (!out->usable)

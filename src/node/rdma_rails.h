@@ -29,7 +29,7 @@ struct wf_rails {
     uint32_t usable, near; /* a bit for each rail; `near` is part of `usable` */
 };
 
-/* Whether the host has any device that might be a rail. */
+/* Whether the host has RDMA support at all. Needs no descriptor. */
 bool wf_rails_may_exist(const struct wf_settings *settings);
 
 /* `gpu` is a PCI address such as 0000:1b:00.0, or "" for all usable rails to be near. None is
