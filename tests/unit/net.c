@@ -1,6 +1,8 @@
 /* unit/net.c: what net.h promises, between two processes that pass for different hosts. The
  * environment chooses the back end. */
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -123,6 +125,42 @@ CASE(a_flag_lands_after_all_puts_before_it)
     finish();
 }
 
+CASE(a_whole_backlog_can_be_put_before_any_of_it_is_flushed)
+{
+    enum { PIECE = 1000, PIECES = 900 };
+    char piece[PIECE];
+    start();
+    for (uint64_t i = 1; i <= PIECES && rank == 0; i++) {
+        wf_net_put(net, peer, DATA_AT + i * PIECE, memset(piece, (int)i, PIECE), PIECE);
+        wf_net_put(net, peer, FLAG_AT, &i, sizeof i);
+    }
+    if (rank == 0)
+        raise_flag(PIECES);
+    for (uint64_t i = 1; i <= PIECES && rank == 1; i++) {
+        await_flag(i);
+        EXPECT(!memcmp(segment + DATA_AT + i * PIECE, memset(piece, (int)i, PIECE), PIECE),
+               "piece %d", (int)i);
+    }
+    finish();
+}
+
+CASE(puts_go_on_beside_a_forked_child)
+{
+    char piece[8000];
+    start();
+    pid_t idler = fork();
+    if (idler == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        pause();
+    }
+    wf_net_put(net, peer, DATA_AT, memset(piece, 1 + rank, sizeof piece), sizeof piece);
+    raise_flag(1);
+    await_flag(1);
+    EXPECT(!memcmp(segment + DATA_AT, memset(piece, 1 + peer, sizeof piece), sizeof piece), "lost");
+    EXPECT(idler > 0 && kill(idler, SIGKILL) == 0 && waitpid(idler, NULL, 0) == idler, "no child");
+    finish();
+}
+
 static bool is_cut(void)
 {
     wf_control_lock();
@@ -131,29 +169,31 @@ static bool is_cut(void)
     return path.cut_ns && path.why && strstr(path.why->what, "outside");
 }
 
-static void check_refusal(uint64_t offset)
+/* The put straddles `edge`. The case's argument may give its size. */
+static void check_refusal(uint64_t edge)
 {
     static const char zeros[2 * GUARD_BYTES];
-    char ones[256];
+    char ones[2 * FLAG_AT];
+    size_t bytes = *case_argument() ? strtoul(case_argument(), NULL, 10) : 256;
     memset(ones, 1, sizeof ones);
     start();
     if (rank == 0) {
-        wf_net_put(net, peer, offset, ones, sizeof ones);
-        raise_flag(1);
+        wf_net_put(net, peer, edge - bytes / 2, ones, bytes);
+        wf_net_put(net, peer, FLAG_AT, ones, sizeof(uint64_t));
     }
-    for (uint64_t since_ns = wf_now_ns(); rank == 1 && !is_cut();)
+    for (uint64_t since_ns = wf_now_ns(); (rank == 1 || wf_net_is_sending(net, peer)) && !is_cut();)
         drive(since_ns);
     EXPECT(!memcmp(segment, zeros, sizeof zeros), "the front or the flag is written");
     EXPECT(!memcmp(segment + SEGMENT_BYTES - GUARD_BYTES, zeros, sizeof zeros), "the end is");
     finish();
 }
 
-CASE(over_tcp_a_put_that_reaches_past_the_segment_is_refused)
+CASE(a_put_that_reaches_past_the_segment_is_refused)
 {
-    check_refusal(SEGMENT_BYTES - 128);
+    check_refusal(SEGMENT_BYTES);
 }
 
-CASE(over_tcp_a_put_into_the_front_is_refused)
+CASE(a_put_into_the_front_is_refused)
 {
-    check_refusal(FLAG_AT - 128);
+    check_refusal(FLAG_AT);
 }
