@@ -5,7 +5,8 @@
 #   make test                 runs the tests that need no GPU
 #   make gpu-test             runs the tests that need one, and fails without it
 #   make hosts-test NET=tcp   runs the collective and fault suites across network namespaces, as root;
-#                             NET may also be libfabric or plugin
+#                             NET may also be libfabric, plugin, or verbs on a stand-in library
+#   make verbs-test           runs those suites on real verbs, in an emulated guest with Soft-RoCE
 #   make chaos                kills, stops, aborts and revokes ranks for ROUNDS=1000 rounds from SEED=1
 #   make install PREFIX=DIR
 #   make release NVCC=PATH    builds $(BUILD)/release/weft with the nvcc of CUDA 12.9
@@ -36,7 +37,7 @@ define build
 @$(cmake) --build "$(1)" --parallel $(JOBS)
 endef
 
-.PHONY: all local demo test gpu gpu-test hosts-test chaos install release clean
+.PHONY: all local demo test gpu gpu-test hosts-test verbs-test chaos install release clean
 .NOTPARALLEL:
 
 all:
@@ -61,6 +62,12 @@ gpu-test: gpu local
 hosts-test: local
 	WEFT_TEST_NET="$(NET)" $(pytest) -m "not gpu" tests/api/test_api_spread.py tests/faults tests/hosts \
 	tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
+
+verbs-test: local
+	@$(pytest) --version
+	RDMA_GUEST_TIMEOUT=7200 tools/rdma-guest env WEFT_TEST_NET=verbs WEFT_TEST_HOSTS=ids \
+	WEFT_TEST_GUEST=1 $(pytest) -m "not gpu" tests/verbs/test_guest.py tests/api/test_api_spread.py \
+	tests/faults tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
 
 chaos: local
 	"$(BUILD)/tests/chaos_run" rounds=$(ROUNDS) seed=$(SEED)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 import harness
 import pytest
+from verbs import machines
 
 from hosts.namespaces import Lan, obstacle
 
@@ -45,7 +46,18 @@ def network_settings(net=NET):
         return {"WEFT_NET": net, "FI_PROVIDER": os.environ.get("FI_PROVIDER", "tcp")}
     if net == "plugin":
         return {"WEFT_NET": net, "NCCL_NET_PLUGIN": os.environ.get("NCCL_NET_PLUGIN", TEST_PLUGIN)}
+    if net == "verbs":  # Namespaces have no adapter, so they get two made-up ones.
+        adapters = _make_adapters() if IN_NAMESPACES else {"NCCL_IB_DISABLE": None}
+        return {"WEFT_NET": net, **adapters}
     return {"WEFT_NET": net} if net else {}
+
+
+@functools.cache
+def _make_adapters():
+    assert machines.STANDIN.exists(), "install libibverbs-dev, and build again"
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(machines.fabric(1, 2)).settings()
 
 
 @functools.cache
