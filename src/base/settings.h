@@ -87,6 +87,8 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "0 only connects RDMA ports of the same rail, for fabrics whose rails do not meet. With 1 or 2, ranks whose GPUs are on different rails each use their nearest port.") \
     X(tree_radix, "WEFT_TREE_RADIX", INTEGER, "16", 2, 64, "", "", \
       "The most hosts that exchange small messages directly; more form a tree. The smallest value among the ranks counts.") \
+    X(proxy_threads, "WEFT_PROXY_THREADS", INTEGER, NULL, 1, 4, "", "", \
+      "The threads that drive the network for a GPU rank, each with connections of its own. Unset: one, or over TCP as many as the host has CPUs to spare. The smallest value among the ranks counts.") \
     X(staging_bytes, "WEFT_STAGING_BYTES", BYTES, NULL, 4096, 1 << 30, "", "", \
       "Memory that a rank sets aside for staging collectives. Unset: chosen from the device. The smallest value among the ranks counts.") \
     X(eager_bytes, "WEFT_EAGER_BYTES", BYTES, NULL, 0, 1 << 30, "", "", \
@@ -104,7 +106,7 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
     X(shmem_debug, "WEFT_SHMEM_DEBUG", TEXT, NULL, 0, 255, "", "SHMEM_DEBUG SMA_DEBUG", \
       "Any value makes each PE log where its symmetric memory is.") \
     X(queue_slots, "WEFT_QUEUE_SLOTS", INTEGER, "1024", 1, 1024, "", "", \
-      "For tests: the descriptors that a GPU may have waiting for its network thread, rounded down to a power of two.") \
+      "For tests: the descriptors that a GPU may have waiting for a proxy thread, rounded down to a power of two.") \
     X(first_call, "WEFT_FIRST_CALL", INTEGER, "0", 0, INT64_MAX / 2, "", "", \
       "For tests: the number at which a communicator's counters start, to reach the wrap of their flags.")
 /* clang-format on */

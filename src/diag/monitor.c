@@ -48,7 +48,9 @@ static void stop_work(struct wf_monitor *monitor, bool release)
     if (!monitor->started)
         return;
     wf_store_relaxed(&monitor->status->failed, 1);
-    if (monitor->net)
+    if (monitor->proxy)
+        wf_proxy_hang_up(monitor->proxy);
+    else if (monitor->net)
         wf_net_hang_up(monitor->net);
     if (release)
         wf_store_relaxed(&monitor->status->released, 1);

@@ -14,7 +14,8 @@ void wf_path_review(struct wf_monitor *monitor, int peer)
         !wf_net_is_remote(monitor->net, peer) || wf_session_peer_order(monitor->session, peer) ||
         atomic_load_explicit(&monitor->stopped, memory_order_relaxed))
         return;
-    struct wf_path path = wf_net_inspect(monitor->net, peer);
+    struct wf_path path = monitor->proxy ? wf_proxy_inspect(monitor->proxy, peer)
+                                         : wf_net_inspect(monitor->net, peer);
     uint64_t limit_ns = (uint64_t)monitor->settings->peer_timeout_ms * WF_MS;
     const struct wf_wait *wait = wf_waits_find(monitor, peer);
     struct wf_error why;

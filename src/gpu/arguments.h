@@ -14,7 +14,7 @@ struct wf_gpu_state {
     uint64_t dead; /* a kernel has given up: no later one may touch the peers */
     uint64_t calls[WF_MAX_CHANNELS], beats[WF_MAX_CHANNELS];
     struct wf_link_counts links[WF_MAX_CHANNELS][WF_MAX_GPU_RANKS];
-    struct wf_queue_counts queue;
+    struct wf_queue_counts queues[WF_MAX_QUEUES];
 };
 
 struct wf_gpu_comm {
@@ -80,7 +80,9 @@ struct wf_gpu_routes {
     struct wf_mesh landing; /* whose own segment is that area */
     char *staging;
     uint64_t landing_at, staging_at;
-    struct wf_queue queue;
+    struct wf_queue
+        queues[WF_MAX_QUEUES]; /* the channels take them in turn; some may be the same */
+    uint64_t *ended;
 };
 
 WF_INLINE bool wf_gpu_is_remote(const struct wf_gpu_routes *routes, int peer)

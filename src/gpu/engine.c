@@ -149,25 +149,30 @@ static enum wf_cause pin_zeros(struct wf_view *view, uint64_t bytes, struct wf_e
 }
 
 /* The landing area comes last, so that the network can keep the peers out of all the rest. */
-enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, uint32_t queue_slots,
-                                        struct wf_error *err)
+enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, struct wf_error *err)
 {
     const struct wf_mesh *mesh = &engine->comm.mesh;
     struct wf_gpu_routes *routes = &engine->routes;
     uint64_t granule;
     WF_TRY(wf_segment_granule(NULL, &granule, err));
     uint64_t area_bytes = wf_round_up(mesh->layout.segment_bytes, granule);
-    routes->staging_at = wf_round_up(sizeof(struct wf_queue_page), granule);
+    routes->staging_at = wf_round_up(sizeof(struct wf_queue_area), granule);
     routes->landing_at = routes->staging_at + area_bytes;
     WF_TRY(pin_zeros(&engine->outside, routes->landing_at + area_bytes, err));
-    char *base = engine->outside.pinned_base, *state = (char *)engine->comm.state;
+    char *base = engine->outside.pinned_base;
     routes->staging = base + routes->staging_at;
     routes->landing = wf_mesh_around(base + routes->landing_at, mesh->rank, &mesh->layout);
-    routes->queue =
-        (struct wf_queue){ (struct wf_queue_page *)base,
-                           (struct wf_queue_counts *)(state + offsetof(struct wf_gpu_state, queue)),
-                           queue_slots };
     return WF_OK;
+}
+
+void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t slots)
+{
+    struct wf_queue_area *area = (struct wf_queue_area *)engine->outside.pinned_base;
+    engine->routes.ended = area->ended;
+    for (int i = 0; i < WF_MAX_QUEUES; i++)
+        engine->routes.queues[i] =
+            (struct wf_queue){ &area->pages[i % queues], &engine->comm.state->queues[i % queues],
+                               slots };
 }
 
 /* Channel 0 has a part in every collective. */

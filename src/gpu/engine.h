@@ -52,10 +52,10 @@ enum wf_cause wf_gpu_engine_attach(struct wf_gpu_engine *engine, const struct wf
 /* Once all ranks have attached: an error if the test write of one of them has not arrived. */
 enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error *err);
 
-/* Between hosts, once it has attached for good: makes `outside` and the routes through it, with so
- * many slots of the queue in use. */
-enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, uint32_t queue_slots,
-                                        struct wf_error *err);
+/* Between hosts, once it has attached for good. The first makes `outside`, which starts with a
+ * struct wf_queue_area, and the routes through it. The second completes those. */
+enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, struct wf_error *err);
+void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t slots);
 
 /* Reads the number of the first collective that has not ended, while kernels run. One thread at a
  * time; it waits for a copy. */

@@ -123,10 +123,9 @@ static enum wf_cause launch_routed(const struct wf_gpu_task *task,
                                    struct wf_error *err)
 {
     const struct wf_gpu_engine *engine = task->engine;
-    struct wf_routed_arguments arguments = {
-        *run, engine->routes,
-        wf_proxy_expect(engine->proxy, task->turn.graph ? 0 : (uint32_t)blocks)
-    };
+    struct wf_routed_arguments arguments = { *run, engine->routes,
+                                             wf_proxy_expect(engine->proxy, (uint32_t)blocks,
+                                                             task->turn.graph != NULL) };
     return start_kernel(task, engine->module->run_routed, blocks, WF_MAX_THREADS, &arguments, err);
 }
 

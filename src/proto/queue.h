@@ -1,15 +1,16 @@
 /* proto/queue.h: the ring of descriptors through which kernels reach the network.
  *
- * Any number of threads post, and one proxy on the host takes. A poster claims a ticket, waits for
- * room, fills its descriptor, fences and stamps it; that one fence also covers the bytes to be put.
- * The proxy takes descriptors in the order of their tickets, so a ticket must not be held across a
- * wait for anything but room. */
+ * Any number of threads post, and one thread of the proxy takes. A poster claims a ticket, waits
+ * for room, fills its descriptor, fences and stamps it; that one fence also covers the bytes to be
+ * put. The proxy takes descriptors in the order of their tickets, so a ticket must not be held
+ * across a wait for anything but room. */
 #pragma once
 #include <stdalign.h>
 
 #include "proto/atomic.h"
 #include "proto/mesh.h"
 
+#define WF_MAX_QUEUES 4
 #define WF_QUEUE_SLOTS 1024
 #define WF_SIGNAL_WORDS 8
 
@@ -37,11 +38,16 @@ struct wf_queue_page {
     alignas(WF_LINE_BYTES) uint64_t taken;
     alignas(WF_LINE_BYTES) uint64_t settled[WF_MAX_GPU_RANKS]; /* see wf_queue_is_settled */
 
+    struct wf_descriptor slots[WF_QUEUE_SLOTS];
+};
+
+/* A rank's queues. Descriptors keep their order only within one, so a channel keeps to one. */
+struct wf_queue_area {
+    struct wf_queue_page pages[WF_MAX_QUEUES];
+
     /* For each block, the number of the latest launch in which it has ended. Only a hint, from
      * which the proxy tells when it may sleep for long. */
-    alignas(WF_LINE_BYTES) uint64_t ended[WF_MAX_CHANNELS];
-
-    struct wf_descriptor slots[WF_QUEUE_SLOTS];
+    uint64_t ended[WF_MAX_CHANNELS];
 };
 
 /* In the posters' own memory, since PCIe has no atomics to rely on. Zeros at first. */

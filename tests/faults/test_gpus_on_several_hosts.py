@@ -9,6 +9,7 @@ import pytest
 from faults.puppets import (
     INVALID_USAGE,
     all_do,
+    all_succeed,
     assert_quiet,
     job,
     on_gpus,
@@ -19,7 +20,7 @@ from faults.puppets import (
 def job_on(hosts, device, **settings):
     """`hosts` has a letter for each rank."""
     odd = {rank: {"NCCL_HOSTID": host} for rank, host in enumerate(hosts)}
-    return job(len(hosts), device, odd=odd, **settings)
+    return job(len(hosts), device, odd=odd, WEFT_PROXY_THREADS=2, **settings)
 
 
 @on_gpus
@@ -101,11 +102,16 @@ def test_an_abort_ends_a_kernel_whose_puts_cannot_leave(device):
 
 
 def naps_of_proxy(puppet):
+    """Those of its two threads, and their ticks of CPU time."""
     tasks = Path(f"/proc/{puppet.process.pid}/task").iterdir()
-    [task] = [it for it in tasks if (it / "comm").read_text() == "weft-proxy\n"]
-    found = re.search(r"^voluntary_ctxt_switches:\s*(\d+)", (task / "status").read_text(), re.M)
-    ticks = (task / "stat").read_text().rpartition(")")[2].split()[11:13]
-    return int(found[1]), sum(map(int, ticks))
+    threads = [it for it in tasks if (it / "comm").read_text() == "weft-proxy\n"]
+    assert len(threads) == 2
+    naps = ticks = 0
+    for thread in threads:
+        status = (thread / "status").read_text()
+        naps += int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1])
+        ticks += sum(map(int, (thread / "stat").read_text().rpartition(")")[2].split()[11:13]))
+    return naps, ticks
 
 
 def test_the_proxy_sleeps_unless_a_kernel_could_post_and_then_naps():
@@ -120,10 +126,10 @@ def test_the_proxy_sleeps_unless_a_kernel_could_post_and_then_naps():
         idle, waiting, with_graph = puppets
         tell_all([idle, waiting], "allreduce 100000; wait")
         with_graph.do("capture; allreduce 100000; replay; wait")
-        idle.succeeds(), waiting.succeeds()
+        all_succeed([idle, waiting])
         waiting.do("recv 1 0")
         naps, ticks = zip(*during_a_second(puppets), strict=True)
-        assert naps[0] < 20 < min(naps[1:]), naps
+        assert naps[0] < 40 < min(naps[1:]), naps
         assert max(ticks) < 25, ticks
         idle.do("send 1 1; wait")
         waiting.do("wait")

@@ -12,12 +12,23 @@ from hosts.network import network
 def test_what_a_gpu_sent_before_its_rank_was_killed_still_arrives_over_a_slow_link():
     with network(2) as net:
         net.hosts[0].do("tc qdisc add dev eth0 root tbf rate 1mbit burst 4k latency 2s")
-        sender, receiver = net.job("ab", **stub.settings())
+        sender, receiver = net.job("ab", **stub.settings(NCCL_MAX_CTAS=4, WEFT_PROXY_THREADS=3))
         sender.do("send 16384 1; wait")
         sender.kill()
         receiver.do("recv 16384 0; wait")
         receiver.tell("recv 1 0; wait")
         receiver.fails(f"{sender.name} has exited")
+
+
+def test_a_small_mtu_on_the_way_is_named_between_gpus_too():
+    with network(2, mtu=9000) as net:
+        for host in net.hosts:
+            host.do("ip link set eth0 gso_max_segs 1")
+        net.switch.do("ip link set p2 mtu 1500")
+        puppets = net.job("ab", **stub.settings(WEFT_PEER_TIMEOUT=2, WEFT_PROXY_THREADS=2))
+        tell_all(puppets, "allreduce 1; wait; allreduce 100000; wait")
+        for puppet in puppets:
+            puppet.fails("small packets pass", *(it.name for it in puppets), "MTU")
 
 
 def test_a_host_of_gpus_that_loses_power_is_named_and_the_others_go_on():

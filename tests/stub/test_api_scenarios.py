@@ -21,6 +21,7 @@ from api.scenario_jobs import (
 from stub import stub
 
 DEADLINE_S = 60
+THREADED = {"NCCL_MAX_CTAS": 4, "WEFT_PROXY_THREADS": 3}
 SMALL_STAGING = {"WEFT_STAGING_BYTES": 4096, "WEFT_EAGER_BYTES": 256}
 
 
@@ -46,12 +47,13 @@ RANDOM_JOBS = [
 # A process stays on its host, so these have a launch of their own.
 JOBS_ACROSS_HOSTS = [
     random_job("processes", MIXED, 2, programs=2, max_bytes=4 * MIB, hosts=12, seed=70),
-    random_job("processes", MIXED, 4, max_bytes=MIB, hosts=1122, seed=80, NCCL_MAX_CTAS=4),
+    random_job("processes", MIXED, 4, max_bytes=MIB, hosts=1122, seed=80, **THREADED),
     random_job("processes", MIXED, 4, programs=2, hosts=1112, seed=90, **SMALL_STAGING),
     random_job("processes", MIXED, 5, hosts=12123, seed=100, NCCL_P2P_DISABLE=1),
     random_job("processes", MIXED, 3, hosts=123, seed=110, WEFT_QUEUE_SLOTS=1, WEFT_FIRST_CALL=118),
     random_job("processes", MIXED, 2, max_bytes=MIB, hosts=12, seed=120, WEFT_SOCKETS=3),
     *(random_job("processes", it, 3, hosts=121) for it in (EVERY, WINDOWS, SENDS, COLLECTIVES)),
+    random_job("processes", SENDS, 2, max_bytes=MIB, hosts=12, seed=130, **THREADED),
     *contract_jobs_across_hosts(1223, deadline=DEADLINE_S),
 ]
 

@@ -3,7 +3,9 @@
 import re
 
 import pytest
+from harness import WEFT
 
+from stub import stub
 from stub.test_eight_gpus import DIRECT, PINNED, run
 
 SMALL = {"NCCL_MAX_CTAS": 1, "WEFT_STAGING_BYTES": "64K"}
@@ -65,6 +67,18 @@ def test_only_the_paths_inside_a_host_decide_about_pinned_memory(setting, value,
 )
 def test_graphs_streams_and_endings_leak_nothing(scenario):
     run(scenario, "processes", "aab")
+
+
+@pytest.mark.parametrize(("wanted", "blocks", "threads"), [(3, 4, 3), (4, 2, 2), (1, 4, 1)])
+def test_the_proxy_has_at_most_a_thread_for_each_channel(wanted, blocks, threads):
+    result, _ = run("collectives", "threads", "ab", WEFT_PROXY_THREADS=wanted, NCCL_MAX_CTAS=blocks)
+    assert re.findall(r"proxy threads: (\d+)", result.stderr) == [str(threads)] * 2
+
+
+def test_the_benchmark_can_make_each_gpu_a_host():
+    brief = ["--sizes", "1K,1M", "--eager", "--batches", 1, "--batch-ms", 1, "--no-mps"]
+    result, _ = stub.run(WEFT, "bench", "--tcp", "--ranks", 2, *brief, NCCL_DEBUG="INFO")
+    assert paths(result) == ["TCP"] * 2
 
 
 def test_any_failing_driver_call_fails_all_hosts_or_none():

@@ -78,7 +78,7 @@ WF_KERNEL(wf_run_routed, wf_routed_arguments)
     if (!good)
         hold_stream(arguments.run.comm);
     if (arguments.launch)
-        wf_store_relaxed(&arguments.routes.queue.page->ended[wf_block()], arguments.launch);
+        wf_store_relaxed(&arguments.routes.ended[wf_block()], arguments.launch);
 }
 
 WF_KERNEL(wf_put, wf_put_arguments)

@@ -30,7 +30,7 @@ struct RoutedChannel {
 
     WF_DEVICE Router router() const
     {
-        return { comm, routes };
+        return { comm, routes, wf_block() };
     }
 
     /* For a whole warp. False on all threads if act(peer) was false for one of the other ranks. */

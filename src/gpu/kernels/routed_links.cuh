@@ -6,14 +6,14 @@ struct RoutedLinks {
     const wf_gpu_comm &comm;
     const wf_gpu_routes &routes;
 
-    WF_DEVICE Router router() const
+    WF_DEVICE Router router(uint32_t channel) const
     {
-        return { comm, routes };
+        return { comm, routes, channel };
     }
 
     WF_DEVICE const wf_mesh &inbound(int peer) const
     {
-        return router().inbound(peer);
+        return router(0).inbound(peer);
     }
 
     /* A lane stays with one thread, which is the only one to touch its ticket. */
@@ -24,7 +24,7 @@ struct RoutedLinks {
 
     WF_DEVICE void note_receive(int table, wf_link link) const
     {
-        annex().parcels[table][warp_lane()] = { {}, link.peer, -1 };
+        annex().parcels[table][warp_lane()] = { {}, (int16_t)link.peer, (int16_t)link.channel, -1 };
     }
 
     WF_DEVICE char *start_send(int table, wf_link link, uint64_t number, uint64_t bytes,
@@ -34,8 +34,9 @@ struct RoutedLinks {
             Router::offset_in(*link.mesh, link.peer, wf_link_send_slot(link, number)),
             Router::offset_in(*link.mesh, link.mesh->rank, wf_link_receive_slot(link, number))
         };
-        annex().parcels[table][warp_lane()] = { router().put_of(message, bytes), link.peer, lane };
-        return router().outbound(link.peer, message);
+        annex().parcels[table][warp_lane()] = { router(link.channel).put_of(message, bytes),
+                                                (int16_t)link.peer, (int16_t)link.channel, lane };
+        return router(link.channel).outbound(link.peer, message);
     }
 
     /* A thread has at most one of the two. */
@@ -45,7 +46,8 @@ struct RoutedLinks {
         if (flag.at) {
             const Parcel parcel = annex().parcels[table][warp_lane()];
             const uint64_t at = Router::offset_in(inbound(parcel.peer), parcel.peer, flag.at);
-            const uint64_t ticket = router().signal(parcel.peer, parcel.put, at, { flag.value });
+            const uint64_t ticket =
+                router(parcel.channel).signal(parcel.peer, parcel.put, at, { flag.value });
             if (sent.at)
                 annex().lane_tickets[parcel.lane] = ticket;
         }
@@ -61,7 +63,8 @@ struct RoutedLinks {
             const wf_lane lane = board().lanes[i].lane;
             const wf_signature last =
                 wf_transfer_signature(WF_SENDING, transfers[lane.first + lane.count - 1].bytes);
-            good = router().settle(lane.peer, annex().lane_tickets[i], 0, wf_header_make(&last));
+            good = router(lane.channel)
+                       .settle(lane.peer, annex().lane_tickets[i], 0, wf_header_make(&last));
         }
         return warp_all(good);
     }

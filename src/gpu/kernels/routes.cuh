@@ -8,7 +8,7 @@
 /* What a thread owes a peer once a table of transfers has been moved. */
 struct Parcel {
     wf_queue_put put;
-    int peer;
+    int16_t peer, channel;
     int lane; /* of a send */
 };
 
@@ -30,6 +30,12 @@ WF_INLINE Annex &annex()
 struct Router {
     const wf_gpu_comm &comm;
     const wf_gpu_routes &routes;
+    uint32_t channel;
+
+    WF_DEVICE const wf_queue *queue() const
+    {
+        return &routes.queues[channel % WF_MAX_QUEUES];
+    }
 
     WF_DEVICE bool is_remote(int peer) const
     {
@@ -67,7 +73,7 @@ struct Router {
     /* The proxy never waits for a peer, so this wait names none. False if it gave up. */
     WF_DEVICE bool await_room(uint64_t ticket) const
     {
-        for (Wait wait = { comm }; !wf_queue_has_room(&routes.queue, ticket);)
+        for (Wait wait = { comm }; !wf_queue_has_room(queue(), ticket);)
             if (wait.due() && !wait.look())
                 return false;
         return true;
@@ -84,13 +90,13 @@ struct Router {
     {
         static_assert(Words <= WF_SIGNAL_WORDS, "one descriptor holds them");
         const bool remote = is_remote(peer);
-        const uint64_t ticket = remote ? wf_queue_claim(&routes.queue) : NO_TICKET;
+        const uint64_t ticket = remote ? wf_queue_claim(queue()) : NO_TICKET;
         const bool posts = remote && await_room(ticket);
         if (posts)
-            wf_queue_fill(&routes.queue, ticket, peer, put, routes.landing_at + at, words, Words);
+            wf_queue_fill(queue(), ticket, peer, put, routes.landing_at + at, words, Words);
         wf_publish_begin(); /* In one place, so that a warp pays for it once. */
         if (posts)
-            wf_queue_stamp(&routes.queue, ticket);
+            wf_queue_stamp(queue(), ticket);
         if (remote)
             return ticket;
         uint64_t *flags = (uint64_t *)(wf_gpu_mapped_segment(&routes, &comm.mesh, peer) + at);
@@ -105,7 +111,7 @@ struct Router {
     WF_DEVICE bool settle(int peer, uint64_t ticket, uint64_t call, const wf_header &header) const
     {
         return ticket == NO_TICKET || wait_for(comm, call, header, [&] {
-                   return wf_queue_is_settled(&routes.queue, peer, ticket) ? -1 : peer;
+                   return wf_queue_is_settled(queue(), peer, ticket) ? -1 : peer;
                });
     }
 };
