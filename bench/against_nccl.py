@@ -3,7 +3,8 @@
 
 Weft runs with its defaults. NCCL (2.30 or later) runs in three configurations, and the fastest
 counts at each point. A ratio is NCCL's time over Weft's. The status is 1 if a run fails, except
-that NCCL's defaults are allowed to.
+that NCCL's defaults are allowed to. With --tcp each rank is a host, and NCCL's configurations
+differ in their socket threads and channels.
 """
 
 import argparse
@@ -16,32 +17,54 @@ from typing import Any
 import comparison
 from comparison import Run, divide, figure, least, print_row
 
-BUFFERS = ("plain", "window")
 RESIDENT_BLOCKS = 128  # The blocks of all ranks must fit on the GPU together.
-WEFT, DEFAULTS, FITTED, UNMIXED = "Weft", "NCCL defaults", "NCCL fitted", "NCCL fitted, no mixing"
+WEFT, DEFAULTS, FITTED, UNMIXED = "Weft", "NCCL defaults", "NCCL fitted", ", no mixing"
+
+# Socket threads and sockets for each, which NCCL counts per connection, and channels.
+SOCKETS = {
+    "NCCL, 1 channel": (None, None, 1),
+    "NCCL, 2 x 2 sockets, 2 channels": (2, 2, 2),
+    "NCCL, 4 x 1 sockets, 1 channel": (4, 1, 1),
+    "NCCL, 1 x 1 sockets, 4 channels": (1, 1, 4),
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nccl", type=comparison.existing, help="NCCL's libnccl.so.2")
     comparison.add_common_arguments(parser, "8,1K,64K,1M,16M,256M")
-    parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4, 8])
-    parser.add_argument("--communicators", type=int, default=32, help="for Weft's memory (32)")
+    parser.add_argument("--tcp", action="store_true", help="over loopback TCP")
+    parser.add_argument("--ranks", type=int, nargs="+", help="2 4 8, or with --tcp 2 4")
+    parser.add_argument("--communicators", type=int, help="for Weft's memory (32; with --tcp 2)")
     parser.add_argument("--timeout", type=int, default=30, help="seconds for a step (30)")
     parser.add_argument("--defaults-timeout", type=int, default=8, help="with NCCL's defaults (8)")
     parser.add_argument("--no-defaults", action="store_true", help="leave NCCL's defaults out")
     parser.add_argument("--under-mps", action="store_true", help=argparse.SUPPRESS)
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    arguments.ranks = arguments.ranks or ([2, 4] if arguments.tcp else [2, 4, 8])
+    arguments.communicators = arguments.communicators or (2 if arguments.tcp else 32)
+    return arguments
+
+
+def tuned_contestants(tcp: bool) -> list[str]:
+    if not tcp:
+        return [FITTED, FITTED + UNMIXED]
+    return [*SOCKETS, next(iter(SOCKETS)) + UNMIXED]
 
 
 def settings_for(contestant: str, ranks: int) -> dict[str, str]:
     if contestant == WEFT:
         return {}
     settings = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_IB_DISABLE": "1"}
-    if contestant != DEFAULTS:
+    if sockets := SOCKETS.get(contestant.removesuffix(UNMIXED)):
+        threads, each, channels = sockets
+        settings |= dict.fromkeys(("NCCL_MIN_CTAS", "NCCL_MAX_CTAS"), str(channels))
+        if threads:
+            settings |= {"NCCL_SOCKET_NTHREADS": str(threads), "NCCL_NSOCKS_PERTHREAD": str(each)}
+    elif contestant != DEFAULTS:
         blocks = str(min(RESIDENT_BLOCKS // ranks, 64))
         settings |= dict.fromkeys(("NCCL_MIN_CTAS", "NCCL_MAX_CTAS", "NCCL_SYM_CTAS"), blocks)
-    if contestant == UNMIXED:
+    if contestant.endswith(UNMIXED):
         settings["NCCL_GRAPH_MIXING_SUPPORT"] = "0"
     return settings
 
@@ -49,19 +72,23 @@ def settings_for(contestant: str, ranks: int) -> dict[str, str]:
 class Comparison:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments = arguments
+        self.buffers = ("plain",) if arguments.tcp else ("plain", "window")
         self.runs: list[Run] = []
         self.started = time.monotonic()
 
     def measure(self, contestant: str, ranks: int) -> Run:
         arguments = self.arguments
         timeout = arguments.defaults_timeout if contestant == DEFAULTS else arguments.timeout
-        command = [str(arguments.weft), "bench", "--json", f"--ranks={ranks}", "--buffers=all"]
+        command = [str(arguments.weft), "bench", "--json", f"--ranks={ranks}"]
+        command += [f"--buffers={','.join(self.buffers)}", *["--tcp"] * arguments.tcp]
         command += [f"--sizes={','.join(map(str, arguments.sizes))}", f"--timeout={timeout}"]
         if contestant == WEFT:
             command.append(f"--communicators={arguments.communicators}")
         else:
             command.append(f"--library={arguments.nccl}")
         settings = settings_for(contestant, ranks)
+        if arguments.tcp:
+            settings |= {"NCCL_NET": "Socket", "NCCL_MNNVL_ENABLE": "0"}
         run = comparison.run_timer(contestant, ranks, command, settings, 10 * timeout)
         self.runs.append(run)
         self.print_run(run)
@@ -75,12 +102,13 @@ class Comparison:
             f"init {figure(run.fact('init_ms'))} ms, "
             f"{figure(run.fact('gpu_memory_mib'))} MiB a rank, {outcome}"
         )
-        for buffers in BUFFERS:
+        for buffers in self.buffers:
             times = (run.time_us(buffers, size) for size in self.arguments.sizes)
             print_row(f"        {buffers}, us", map(figure, times))
 
     def sides(self, ranks: int, without: str = "") -> tuple[list[Run], list[Run]]:
-        runs = [run for run in self.runs if run.ranks == ranks and run.contestant != without]
+        runs = [run for run in self.runs if run.ranks == ranks]
+        runs = [run for run in runs if not (without and run.contestant.endswith(without))]
         return [r for r in runs if r.contestant == WEFT], [r for r in runs if r.contestant != WEFT]
 
     def points(self, ranks: int, buffers: str, without: str = "") -> list[dict[str, Any]]:
@@ -116,9 +144,13 @@ class Comparison:
     def document(self) -> dict[str, Any]:
         counts = self.arguments.ranks
         return {
-            "summary": {buffers: self.summary(buffers) for buffers in BUFFERS},
-            "summary_with_mixing": {buffers: self.summary(buffers, UNMIXED) for buffers in BUFFERS},
-            "points": [p for n in counts for buffers in BUFFERS for p in self.points(n, buffers)],
+            "summary": {buffers: self.summary(buffers) for buffers in self.buffers},
+            "summary_with_mixing": {
+                buffers: self.summary(buffers, UNMIXED) for buffers in self.buffers
+            },
+            "points": [
+                p for n in counts for buffers in self.buffers for p in self.points(n, buffers)
+            ],
             "costs": {ranks: self.costs(ranks) for ranks in counts},
             "runs": [asdict(run) for run in self.runs],
         }
@@ -128,7 +160,7 @@ class Comparison:
         print(f"\n{title}, on {self.runs[0].report.get('gpu') or 'no GPU'}")
         print_row("", map(comparison.size_name, self.arguments.sizes))
         for ranks in counts:
-            for buffers in BUFFERS:
+            for buffers in self.buffers:
                 points = self.points(ranks, buffers)
                 print_row(
                     f"{ranks} ranks, {buffers}: Weft, us", (figure(p["weft_us"]) for p in points)
@@ -138,10 +170,10 @@ class Comparison:
         print_row("", (f"{ranks} ranks" for ranks in counts))
         for name in self.costs(counts[0]):
             print_row(name, (figure(self.costs(ranks)[name]) for ranks in counts))
-        for buffers in BUFFERS:
+        for buffers in self.buffers:
             comparison.print_summary(buffers, self.summary(buffers))
         print("Against NCCL with graph mixing on, as Weft has it:")
-        for buffers in BUFFERS:
+        for buffers in self.buffers:
             comparison.print_summary(buffers, self.summary(buffers, UNMIXED))
         print(flush=True)
 
@@ -157,7 +189,7 @@ def main() -> int:
         )
     contest = Comparison(arguments)
     for ranks in arguments.ranks:
-        for contestant in (WEFT, FITTED, UNMIXED):
+        for contestant in (WEFT, *tuned_contestants(arguments.tcp)):
             contest.measure(contestant, ranks)
     failed = any(run.problem for run in contest.runs)
     contest.print_tables("Without NCCL's defaults")

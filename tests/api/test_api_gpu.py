@@ -14,6 +14,7 @@ from scenario_jobs import (
     WINDOWS,
     Batch,
     contract_jobs,
+    contract_jobs_across_hosts,
     job,
     selected,
 )
@@ -60,6 +61,24 @@ CONTRACT_JOBS = [
 ]
 
 
+def jobs_across_hosts():
+    """The smallest come first, since a failure costs its deadline."""
+    for seed, hosts in enumerate((12, 1122, 1112)):
+        options = {"ranks": len(str(hosts)), "hosts": hosts, "seed": 100 * seed}
+        yield random_job("processes", MIXED, 6, MIB // 2, **options)
+        yield random_job("processes", MIXED, 2, 8 * MIB, **options)
+    for name in (EVERY, WINDOWS, SENDS, COLLECTIVES):
+        yield random_job("processes", name, 1, 256 * KIB, ranks=3, hosts=121)
+    for setting in (
+        {"WEFT_STAGING_BYTES": 4096, "WEFT_EAGER_BYTES": 256},
+        {"NCCL_P2P_DISABLE": 1},
+        {"WEFT_QUEUE_SLOTS": 1, "WEFT_PROXY_THREADS": 1},
+        {"WEFT_PROXY_THREADS": 4, "WEFT_FIRST_CALL": 118},
+    ):
+        yield random_job("processes", MIXED, 3, MIB, ranks=4, hosts=1212, seed=300, **setting)
+    yield from contract_jobs_across_hosts(1223, deadline=DEADLINE_S)
+
+
 def launch(mode, texts):
     """Processes need MPS to run side by side, and threads need a hardware queue a stream."""
     processes = mode == "processes"
@@ -88,6 +107,17 @@ def test_random_programs_match_the_reference(batch, it):
 @pytest.mark.parametrize("it", CONTRACT_JOBS, ids=str)
 def test_the_contract_holds(batch, it):
     batch.check(it)
+
+
+@pytest.fixture(scope="module")
+def batch_across_hosts(request):
+    """A process stays on its host, so these have a launch of their own."""
+    return Batch(selected(request), launch)
+
+
+@pytest.mark.parametrize("it", list(jobs_across_hosts()), ids=str)
+def test_the_scenarios_hold_across_hosts(batch_across_hosts, it):
+    batch_across_hosts.check(it)
 
 
 def test_ranks_may_be_forked_after_the_id_is_made():

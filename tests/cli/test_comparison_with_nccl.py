@@ -35,6 +35,17 @@ def test_the_peer_counts_at_its_best_and_the_callers_settings_reach_nobody(tmp_p
     assert document["summary_with_mixing"]["plain"]["minimum"] == pytest.approx(min(mixed[:2]))
 
 
+def test_over_tcp_the_peer_counts_at_the_best_of_its_socket_settings(tmp_path):
+    result, document = compare(tmp_path, "--tcp", "--no-defaults")
+    assert result.returncode == 0, result
+    weft, *peers = (run["report"]["results"] for run in document["runs"])
+    assert len(peers) == 5
+    best = [min(row["time_us"] for row in rows) for rows in zip(*peers, strict=True)]
+    assert [point["nccl_us"] for point in document["points"]] == best
+    assert [point["weft_us"] for point in document["points"]] == [row["time_us"] for row in weft]
+    assert list(document["summary"]) == ["plain"]
+
+
 def test_a_wrong_result_gives_no_ratio_and_a_failure(tmp_path):
     result, document = compare(tmp_path, "--no-defaults", FAULT="last")
     assert (result.returncode, len(document["runs"])) == (1, 3)

@@ -68,7 +68,7 @@ def without_preload(ranks):
     return [WEFT, "run", "--mps", "-n", ranks, "--", "env", *restored, sys.executable]
 
 
-def launch(launcher, script, ranks, folder, device="gpu"):
+def launch(launcher, script, ranks, folder, device="gpu", **settings):
     if (script, device) in _hung:
         pytest.fail("not started, since this job hung with fewer ranks", pytrace=False)
     process = run(
@@ -85,6 +85,7 @@ def launch(launcher, script, ranks, folder, device="gpu"):
         GLOO_SOCKET_IFNAME="lo",
         OMP_NUM_THREADS=1,
         PYTHONUNBUFFERED=1,
+        **settings,
     )
     if any("Timeout (" in file.read_text() for file in folder.glob("*.[0-9]")):
         _hung.add((script, device))

@@ -21,6 +21,8 @@ RANKS = int(os.environ["WORLD_SIZE"])
 ON_GPU = os.environ.get("WEFT_DEVICE") != "cpu"
 # Every rank takes the same GPU, whatever LOCAL_RANK says.
 DEVICE = torch.device("cuda", 0) if ON_GPU else torch.device("cpu")
+if HOSTS := os.environ.get("JOB_HOSTS"):  # a letter for each rank
+    os.environ["NCCL_HOSTID"] = HOSTS[RANK]
 FOLDER = Path(sys.argv[1])
 STORE = dist.FileStore(str(FOLDER / "store"), -1)
 # The first scenario also pays for the CUDA context and for reading libraries from disk.
@@ -122,7 +124,8 @@ def _run(function, timeout_s):
 
 
 def run_scenarios():
-    for function in _scenarios:
+    chosen = os.environ.get("JOB_SCENARIOS", "").split()
+    for function in (it for it in _scenarios if not chosen or it.__name__ in chosen):
         _run(function, FIRST_TIMEOUT_S if function is _scenarios[0] else TIMEOUT_S)
     # Exit handlers can hang too.
     faulthandler.dump_traceback_later(TIMEOUT_S)
