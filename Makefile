@@ -61,7 +61,7 @@ gpu-test: gpu local
 
 hosts-test: local
 	WEFT_TEST_NET="$(NET)" $(pytest) -m "not gpu" tests/api/test_api_spread.py tests/faults tests/hosts \
-	tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
+	tests/shmem/test_shmem_hosts.py tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
 
 verbs-test: local
 	@$(pytest) --version

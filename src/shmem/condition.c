@@ -58,7 +58,7 @@ __attribute__((noinline)) static uint64_t wait_long(const char *call, const void
 uint64_t wf_word_wait(const char *call, const void *word, unsigned bytes, bool is_signed,
                       int comparison, uint64_t value)
 {
-    bool spins = (unsigned)comparison < WF_COMPARISON_COUNT && !wf_pe.spans_hosts &&
+    bool spins = (unsigned)comparison < WF_COMPARISON_COUNT &&
                  wf_reach_word_quickly(WF_DEFAULT_CONTEXT, word, bytes, wf_pe.me);
     for (unsigned polls = 0; spins; spins = wf_pe_spin(&polls, EAGER_POLLS)) {
         uint64_t seen = load(word, 0, bytes);

@@ -10,9 +10,10 @@
 #include "shmem/ending.h"
 #include "shmem/rma.h"
 
-/* For one ring to each PE. A segment has four times that. */
-#define BUDGET_BYTES (8 * WF_MIB)
-#define LEAST_RING_BYTES (8 * WF_KIB)
+#define CONNECTING "connecting the hosts"
+
+#define BUDGET_BYTES (32 * WF_MIB) /* for all rings, unless WEFT_STAGING_BYTES is set */
+#define LEAST_RING_BYTES (16 * WF_KIB)
 #define MOST_RING_BYTES WF_MIB
 
 #define MOST_REPLIES 256 /* that a peer may owe */
@@ -90,13 +91,28 @@ static uint64_t after(uint64_t position, uint64_t bytes)
     return left < sizeof(struct wf_request) + wf_conduits_chunk_bytes() ? end + left : end;
 }
 
+/* Collective. */
+static enum wf_cause size_rings(struct wf_error *err)
+{
+    const struct wf_comm *comm = wf_pe.comm;
+    uint64_t budget = (uint64_t)comm->settings.staging_bytes, all[WF_MAX_RANKS];
+    struct wf_share share = { CONNECTING, &budget, all, sizeof budget, -1, NULL };
+    WF_TRY(wf_session_gather(comm->session, WF_OK, &share, err));
+    for (int pe = 0; pe < comm->ranks; pe++)
+        budget = wf_min(budget, all[pe]);
+    if (budget == (uint64_t)WF_UNSET)
+        budget = BUDGET_BYTES;
+    ring_bytes = MOST_RING_BYTES;
+    while (ring_bytes > LEAST_RING_BYTES && 2 * counts_offset(0) > budget)
+        ring_bytes /= 2;
+    return WF_OK;
+}
+
 enum wf_cause wf_conduits_create(struct wf_net **out, struct wf_error *err)
 {
     struct wf_comm *comm = wf_pe.comm;
     uint64_t ranks = (uint64_t)comm->ranks;
-    for (ring_bytes = MOST_RING_BYTES;
-         ring_bytes > LEAST_RING_BYTES && ring_bytes * ranks > BUDGET_BYTES;)
-        ring_bytes /= 2;
+    WF_TRY(size_rings(err));
     segment_bytes = wf_round_up(counts_offset(comm->ranks), 64 * WF_KIB) + counts_offset(0);
     segment = mmap(NULL, segment_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (segment == MAP_FAILED)
@@ -108,7 +124,7 @@ enum wf_cause wf_conduits_create(struct wf_net **out, struct wf_error *err)
     WF_TRY(wf_session_agree(
         comm->session,
         segment && conduits && due_list ? WF_OK : wf_fail_memory(err, "the rings to other hosts"),
-        "connecting the hosts", err));
+        CONNECTING, err));
     struct wf_net_request request = {
         .session = comm->session,
         .settings = &comm->settings,

@@ -56,10 +56,11 @@ static void enter(void)
 }
 
 /* Needs the lock. */
-static bool advance(uint64_t now_ns)
+static bool advance(void)
 {
-    advanced_ns = now_ns;
-    if (!wf_conduits_advance())
+    bool moved = wf_conduits_advance();
+    advanced_ns = wf_now_ns();
+    if (!moved)
         return false;
     wf_fence();
     wf_doorbell_ring(&news);
@@ -85,7 +86,7 @@ static void take_over(void)
     pthread_mutex_lock(&lock);
     atomic_store_explicit(&driving, true, memory_order_seq_cst);
     while (respite_ns() == 0 && !is_stopping())
-        if (!advance(0))
+        if (!advance())
             wf_net_sleep(net, wf_conduits_are_behind() ? WF_MS : LONGEST_SLEEP_NS);
     atomic_store_explicit(&driving, false, memory_order_relaxed);
     pthread_mutex_unlock(&lock);
@@ -140,13 +141,12 @@ static void step_back(void)
 /* If the thread has the lock, it serves what comes next and then sees the visit. */
 static void look(void)
 {
-    uint64_t now_ns = wf_now_ns();
-    visit(now_ns);
+    visit(wf_now_ns());
     if (atomic_load_explicit(&contenders, memory_order_relaxed) > 0 ||
         pthread_mutex_trylock(&lock) != 0)
         return;
     burst = 0;
-    advance(now_ns);
+    advance();
     pthread_mutex_unlock(&lock);
 }
 
@@ -167,9 +167,10 @@ static void leave(enum wf_haste haste)
                  wf_conduits_unsent_bytes() >= PACKET_BYTES;
     if (sends)
         wf_conduits_send();
-    if (now_ns - advanced_ns >= SERVICE_NS)
-        advance(now_ns);
-    visit(sent_ns = sends ? wf_now_ns() : now_ns);
+    bool serves = now_ns - advanced_ns >= SERVICE_NS;
+    if (serves)
+        advance();
+    visit(sent_ns = sends || serves ? wf_now_ns() : now_ns);
     pthread_mutex_unlock(&lock);
 }
 

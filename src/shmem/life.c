@@ -148,8 +148,8 @@ static enum wf_cause become_pe(const struct wf_settings *settings, bool threads,
                                struct wf_error *err)
 {
     wf_pe.me = wf_pe.comm->rank;
-    wf_pe.spins_a_poll = wf_pe_count_spins_a_poll();
     find_mapped_pes();
+    wf_pe_tune_spins();
     WF_TRY(share_memory(settings, threads, err));
     wf_pe.count = wf_pe.comm->ranks;
     WF_TRY(wf_teams_start(err));

@@ -43,9 +43,9 @@ struct wf_pe {
     struct wf_comm *comm; /* for set-up, and for news of the peers */
     bool threads;         /* some PE may make calls from several threads */
     bool spans_hosts;
-    bool crowded;          /* this host has more PEs than cores */
-    unsigned spins_a_poll; /* for wf_pe_spin */
-    const char *absence;   /* why `count` is 0; NULL before the first init */
+    bool crowded;                       /* this host has more PEs than cores */
+    unsigned short_polls, spins_a_poll; /* for wf_pe_spin */
+    const char *absence;                /* why `count` is 0; NULL before the first init */
 
     /* The PEs of this host are mapped, and have the slots from 0 on. A remote one has -1. */
     int mapped;

@@ -168,6 +168,7 @@ struct wish {
     struct wf_team **out;
 };
 
+#define MOST_WISHES 2
 #define NO_ROOM UINT64_MAX
 
 static uint64_t prepare(const char *call, struct wish *wish)
@@ -184,10 +185,13 @@ static uint64_t prepare(const char *call, struct wish *wish)
     return NO_ROOM;
 }
 
-/* One exchange compares the arguments, and brings each member its leader's room. */
+/* One exchange compares the arguments, and brings each member its leader's room, and a number that
+ * the first member gives to no other team. */
 static bool split(const char *call, struct wf_team *parent, enum wf_family family,
                   const char *const *names, struct wf_terms mine, struct wish *wishes, int count)
 {
+    static uint64_t splits;
+    mine.own[MOST_WISHES] = __atomic_fetch_add(&splits, MOST_WISHES, __ATOMIC_RELAXED);
     for (int i = 0; i < count; i++)
         mine.own[i] = prepare(call, &wishes[i]);
     const struct wf_terms *all = wf_team_compare(call, parent, family, names, &mine);
@@ -201,7 +205,7 @@ static bool split(const char *call, struct wf_team *parent, enum wf_family famil
             int leader = wf_members_index(parent->members, wf_members_leader(wish->members));
             int first = wf_members_index(parent->members, wf_members_pe(wish->members, 0));
             *wish->out = join(call, wish->members, &wish->fabric, all[leader].own[i],
-                              SPLIT_KEY | all[first].own[i]);
+                              SPLIT_KEY | (all[first].own[MOST_WISHES] + (uint64_t)i));
         } else if (mine.own[i] && mine.own[i] != NO_ROOM) {
             wf_room_leave(mine.own[i], &wish->fabric.layout, wf_members_mapped(wish->members),
                           true);

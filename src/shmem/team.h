@@ -15,7 +15,7 @@
 /* What each member brings to wf_team_compare. */
 struct wf_terms {
     uint64_t same[WF_SAME_TERMS]; /* must be the same on all */
-    uint64_t own[2];
+    uint64_t own[3];
 };
 
 /* Another member's mailboxes for and from this one, by the parity of the call. */

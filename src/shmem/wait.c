@@ -9,6 +9,7 @@
 
 #define POLL_NS 45
 #define MOST_SPINS_A_POLL 8
+#define POLLS_BESIDE_NETWORK 16 /* which nobody looks at meanwhile */
 
 #define HOPELESS_ADVICE "make the calls that other PEs wait for before finalizing"
 
@@ -80,7 +81,7 @@ void wf_pe_wait_idle(struct wf_pe_wait *wait, int pe)
     }
 }
 
-unsigned wf_pe_count_spins_a_poll(void)
+void wf_pe_tune_spins(void)
 {
     uint64_t least_ns = UINT64_MAX;
     for (int trial = 0; trial < 4; trial++) {
@@ -89,8 +90,11 @@ unsigned wf_pe_count_spins_a_poll(void)
             wf_cpu_relax();
         least_ns = wf_clamp(wf_now_ns() - start_ns, 1, least_ns);
     }
-    return (unsigned)wf_clamp(((uint64_t)POLL_NS * WF_SPINS + least_ns / 2) / least_ns, 1,
-                              MOST_SPINS_A_POLL);
+    wf_pe.spins_a_poll = (unsigned)wf_clamp(
+        ((uint64_t)POLL_NS * WF_SPINS + least_ns / 2) / least_ns, 1, MOST_SPINS_A_POLL);
+    wf_pe.short_polls = wf_pe.spans_hosts ? POLLS_BESIDE_NETWORK : WF_SPINS;
+    if (wf_pe.crowded || wf_pe.mapped == 1)
+        wf_pe.short_polls = 0;
 }
 
 void wf_pe_give_way(void)

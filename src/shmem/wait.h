@@ -29,15 +29,16 @@ void wf_pe_wait_idle(struct wf_pe_wait *wait, int pe);
 void wf_pe_await(const char *call, struct wf_finalizers *finalizers, const struct wf_vigil *vigil,
                  int pe);
 
-/* For set-up: times the processor's spin, which differs tenfold between models. */
-unsigned wf_pe_count_spins_a_poll(void);
+/* For set-up, once the hosts are known. Times the spin, which differs tenfold between processors.
+ */
+void wf_pe_tune_spins(void);
 
 /* After each poll in vain of a short cut, which sets up a wait only once this gives false. A poll
  * takes the line back from a PE that is about to write it, so those after the first `eager` are
  * about one transfer apart. */
 WF_INLINE bool wf_pe_spin(unsigned *polls, unsigned eager)
 {
-    if (*polls >= WF_SPINS || wf_pe.crowded)
+    if (*polls >= wf_pe.short_polls)
         return false;
     for (unsigned spins = (*polls)++ < eager ? 1 : wf_pe.spins_a_poll; spins > 0; spins--)
         wf_cpu_relax();

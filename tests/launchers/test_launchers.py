@@ -30,13 +30,13 @@ def test_ranks_on_three_hosts_make_several_communicators(hosts, launcher):
 
 @under_each
 def test_shmem_and_nccl_start_in_one_program(hosts, launcher):
-    assert_all_ok(hosts.run(launcher, 3, STEPS, "nccl", "shmem", "nccl", hosts=1), "aaa")
+    assert_all_ok(hosts.run(launcher, 4, STEPS, "nccl", "shmem", "nccl"), "abca")
 
 
 @pytest.mark.parametrize("status", [0, 3])
 @pytest.mark.parametrize("launcher", ["srun-pmix", "mpirun", "mpiexec"])
 def test_a_global_exit_sets_the_launchers_status(hosts, launcher, status):
-    result = hosts.run(launcher, 2, STEPS, "exit", status, hosts=1, check=False)
+    result = hosts.run(launcher, 2, STEPS, "exit", status, check=False)
     assert result.returncode == status, result
 
 

@@ -3,14 +3,41 @@
 import re
 
 import pytest
+from harness import program
 from shmem_jobs import FAMILIES, job, lines_of
 from unit.cases import each_case
 
 
 @each_case("shmem", *FAMILIES)
-@pytest.mark.parametrize(("layout", "net"), [("abc", "tcp"), ("aba", "tcp")])
-def test_every_family(layout, net, case):
-    job(layout, *case, net=net)
+@pytest.mark.parametrize("layout", ["abc", "aba"])
+def test_every_family(layout, case):
+    job(layout, *case)
+
+
+@pytest.mark.skipif(not program("fussy").exists(), reason="this build lacks libfabric's headers")
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        ("rma", "every_type_is_put_and_got_in_every_way"),
+        ("atomics", "every_atomic_works_on_every_type_in_every_way"),
+        ("atomics", "a_lock_is_served_in_the_order_of_arrival"),
+        ("waits", "a_sleeping_wait_ends_however_its_word_is_written"),
+        ("collectives", "small_and_large_arrays_work_apart_and_in_place"),
+        ("teams", "a_grid_has_rows_and_columns_even_if_ragged"),
+        ("memory", "the_heap_grows_and_keeps_what_it_holds"),
+        ("threads", "threads_signal_and_wait_while_one_allocates"),
+        ("remote", "pes_flood_each_other_with_puts_and_gets"),
+        ("remote", "a_word_stays_atomic_under_a_pe_that_makes_no_calls"),
+    ],
+)
+def test_each_family_over_libfabric(name, case):
+    """Loading it is slow, so the other cases are left to `make hosts-test NET=libfabric`."""
+    job("abb", f"shmem_{name}", case, net="libfabric")
+
+
+@each_case("shmem", "remote", "collectives")
+def test_with_the_smallest_rings(case):
+    job("abc", *case, WEFT_STAGING_BYTES=4096)
 
 
 @pytest.mark.parametrize(

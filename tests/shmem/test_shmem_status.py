@@ -4,17 +4,16 @@ import re
 import subprocess
 
 import pytest
-from harness import environment
-from shmem_jobs import command
+from harness import environment, program
+from shmem_jobs import launcher
 from status.puppets import alone, eventually
 from status.reports import status
 
 
 def look_at(pes, name, case, *patterns):
     """Holds the job until the status shows all patterns."""
-    with subprocess.Popen(
-        command(pes, name, case), env=environment(), stdin=subprocess.PIPE
-    ) as job:
+    command = [*launcher(pes), program(name), case]
+    with subprocess.Popen(command, env=environment(), stdin=subprocess.PIPE) as job:
         eventually(status, lambda text: all(re.search(pattern, text) for pattern in patterns))
         job.stdin.close()
         assert job.wait(60) == 0

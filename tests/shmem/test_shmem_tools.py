@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import ROOT, run, sanitizer_flags
-from shmem_jobs import LIBRARY, OSHRUN, TOOLS
+from shmem_jobs import LIBRARY, OSHRUN, TOOLS, launcher
 
 # The standard's tables, written out apart from those of the headers.
 WORDS = "int long longlong uint ulong ulonglong"
@@ -162,13 +162,15 @@ def test_the_halo_exchange_gives_what_one_pe_gives(tmp_path):
     alone = run(made).stdout
     assert 10 < float(alone.split()[-1]) < 50
     assert run(OSHRUN, "-np", 4, made).stdout == alone
+    assert run(*launcher("aabb"), made).stdout == alone
     assert run(OSHRUN, "-np", 5, made, check=False).returncode == 2
 
 
 def test_the_hash_table_counts_every_key(tmp_path):
     made = build(ROOT / "examples" / "hash_table.c", tmp_path)
-    said = run(OSHRUN, "-np", 4, made).stdout
-    assert said == "10000 keys; 5 was counted 12 times, and 10001 0 times\n"
+    for pes in (4, "aabb"):
+        said = run(*launcher(pes), made).stdout
+        assert said == "10000 keys; 5 was counted 12 times, and 10001 0 times\n"
 
 
 def test_the_program_in_the_manual_runs(tmp_path):
