@@ -107,6 +107,8 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "Any value makes each PE log where its symmetric memory is.") \
     X(queue_slots, "WEFT_QUEUE_SLOTS", INTEGER, "1024", 1, 1024, "", "", \
       "For tests: the descriptors that a GPU may have waiting for a proxy thread, rounded down to a power of two.") \
+    X(direct_ranks, "WEFT_DIRECT_RANKS", INTEGER, "32", 1, 1000000, "", "", \
+      "For tests: the largest communicator whose ranks all keep control connections to each other. Larger ones use trees. Rank 0's value counts.") \
     X(first_call, "WEFT_FIRST_CALL", INTEGER, "0", 0, INT64_MAX / 2, "", "", \
       "For tests: the number at which a communicator's counters start, to reach the wrap of their flags.")
 /* clang-format on */

@@ -14,29 +14,19 @@ struct ballot {
     uint8_t excluded[WF_MAX_RANKS / 8];
 };
 
-static bool excludes(const void *ballot, int rank)
-{
-    return ((const struct ballot *)ballot)->excluded[rank / 8] >> rank % 8 & 1;
-}
-
-static enum wf_cause check_ballots(const struct wf_comm *parent, const struct ballot *ballots,
+static enum wf_cause check_ballots(const struct wf_split_job *split, const struct ballot *ballots,
                                    struct wf_error *err)
 {
+    const struct wf_comm *parent = split->job.comm;
     const struct ballot *mine = &ballots[parent->rank];
-    char my_list[128], their_list[128];
-    for (int rank = 0; rank < parent->ranks; rank++) {
-        if (excludes(mine, rank) ||
-            memcmp(mine->excluded, ballots[rank].excluded, sizeof mine->excluded) == 0)
+    bool theirs[WF_MAX_RANKS];
+    for (int peer = 0; peer < parent->ranks; peer++) {
+        if (split->excluded[peer] ||
+            memcmp(mine->excluded, ballots[peer].excluded, sizeof mine->excluded) == 0)
             continue;
-        wf_ranks_text(my_list, sizeof my_list, parent->ranks, excludes, mine);
-        wf_ranks_text(their_list, sizeof their_list, parent->ranks, excludes, &ballots[rank]);
-        return wf_fail(err, WF_USAGE, rank,
-                       "pass the same list on every rank, or let weft_comm_shrink find it",
-                       "ranks disagree about a shrink: rank %d excludes rank %s, but %s excludes "
-                       "rank %s",
-                       parent->rank, my_list,
-                       wf_member_name(wf_session_member(parent->session, rank), rank).text,
-                       their_list);
+        for (int rank = 0; rank < parent->ranks; rank++)
+            theirs[rank] = ballots[peer].excluded[rank / 8] >> rank % 8 & 1;
+        WF_TRY(wf_session_compare_exclusions(parent->session, split->excluded, peer, theirs, err));
     }
     return WF_OK;
 }
@@ -117,7 +107,7 @@ static enum wf_cause vote(const struct wf_split_job *split, enum wf_cause cause,
                ? wf_session_gather_among(parent->session, split->excluded, cause, &share, err)
                : wf_session_gather(parent->session, cause, &share, err));
     assert(ballots); /* A gather that is given an error fails. */
-    return check_ballots(parent, ballots, err);
+    return check_ballots(split, ballots, err);
 }
 
 enum wf_cause wf_split_form(const struct wf_split_job *split, enum wf_cause cause,

@@ -23,6 +23,7 @@
 
 static unsigned generation;
 static struct wf_network_choice network;
+static atomic_int direct_ranks = INT32_MAX;
 static _Atomic uint64_t turn_ns, resumed_ns;
 
 static struct control {
@@ -50,6 +51,12 @@ void wf_control_choose_network(const struct wf_network_choice *choice)
     wf_control_lock();
     network = *choice;
     wf_control_unlock();
+    atomic_store_explicit(&direct_ranks, choice->direct_ranks, memory_order_relaxed);
+}
+
+int wf_control_direct_ranks(void)
+{
+    return atomic_load_explicit(&direct_ranks, memory_order_relaxed);
 }
 
 unsigned wf_control_generation(void)
@@ -205,7 +212,8 @@ static const struct wf_error *find_note(const struct wf_key *inbox)
 void wf_control_refuse(struct wf_message *message)
 {
     uint32_t type = message->frame.type;
-    if (type == WF_MESSAGE_JOIN || type == WF_MESSAGE_SHARE || type == WF_MESSAGE_QUESTION) {
+    if (type == WF_MESSAGE_JOIN || type == WF_MESSAGE_SHARE || type == WF_MESSAGE_QUESTION ||
+        type == WF_MESSAGE_NEWS || type == WF_MESSAGE_ASK || type == WF_MESSAGE_PART) {
         struct wf_frame answer = { .type = WF_MESSAGE_NO_INBOX,
                                    .to = message->frame.from.inbox,
                                    .from.inbox = message->frame.to };

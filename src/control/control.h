@@ -27,6 +27,9 @@ void wf_control_condition_init(pthread_cond_t *condition);
  */
 void wf_control_choose_network(const struct wf_network_choice *choice);
 
+/* As the latest such choice has it. Needs no lock. */
+int wf_control_direct_ranks(void);
+
 /* Differs between a process and its forked child. Needs no lock. */
 unsigned wf_control_generation(void);
 

@@ -103,6 +103,7 @@ enum wf_cause wf_network_choice_read(const struct wf_settings *settings,
     /* Shorter than the limit on silence, so that the error can say that packets are dropped. */
     *out = (struct wf_network_choice){
         .family = (int[]){ AF_UNSPEC, AF_INET, AF_INET6 }[settings->socket_family],
+        .direct_ranks = (int)settings->direct_ranks,
         .dial_ns = (uint64_t)settings->peer_timeout_ms * WF_MS * 2 / 3,
     };
     memcpy(out->names, settings->socket_ifname, sizeof out->names);

@@ -22,7 +22,8 @@ struct wf_network_choice {
     int family;
     int first_port, last_port; /* 0: any */
     uint16_t host_id;          /* a hash; 0 if none is set */
-    uint64_t dial_ns;          /* how long a connection may get no answer at all */
+    int direct_ranks;
+    uint64_t dial_ns; /* how long a connection may get no answer at all */
 };
 
 enum wf_cause wf_network_choice_read(const struct wf_settings *settings,

@@ -1,12 +1,12 @@
-/* control/gather.c: exchanges in which each rank writes to each, because descriptors can only be
- * passed directly. */
+/* control/gather.c: gathers. In a small communicator each rank writes to each. A wide one makes a
+ * tour, and only descriptors go straight to the ranks of the same host. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "control/session_state.h"
+#include "control/tour.h"
 
 void wf_exchange_open(struct wf_session *session, enum wf_topic topic, const char *step,
                       const bool *excluded)
@@ -15,7 +15,7 @@ void wf_exchange_open(struct wf_session *session, enum wf_topic topic, const cha
         (struct wf_gathering){ step, wf_now_ns(), .recovers = topic == WF_TOPIC_RECOVERY };
     for (int rank = 0; rank < session->ranks; rank++) {
         struct wf_part *part = &session->peers[rank].parts[topic];
-        part->awaited = !excluded || !excluded[rank];
+        part->included = part->awaited = !excluded || !excluded[rank];
         part->round += part->awaited;
     }
 }
@@ -27,6 +27,13 @@ void wf_exchange_close(struct wf_session *session, enum wf_topic topic)
         struct wf_part *part = &session->peers[rank].parts[topic];
         wf_message_destroy(part->share);
         *part = (struct wf_part){ .round = part->round };
+    }
+    for (struct wf_message **at = &session->messages, *message; session->wide && (message = *at);) {
+        struct wf_message *next = message->next;
+        if (wf_tour_dismiss(session, message))
+            *at = next;
+        else
+            at = &message->next;
     }
 }
 
@@ -72,10 +79,10 @@ static void sort_arrivals(struct wf_session *session, enum wf_topic topic)
     }
 }
 
-static enum wf_cause check_share(const struct wf_session *session, enum wf_topic topic, int rank,
-                                 size_t bytes, struct wf_error *err)
+enum wf_cause wf_exchange_check(const struct wf_session *session, enum wf_topic topic,
+                                const struct wf_message *share, size_t bytes, struct wf_error *err)
 {
-    const struct wf_message *share = session->peers[rank].parts[topic].share;
+    int rank = share->frame.rank;
     const char *step = session->gatherings[topic].step;
     if (share->frame.type == WF_MESSAGE_FAILURE && wf_message_error(share, err))
         return err->cause;
@@ -100,7 +107,7 @@ static enum wf_cause review(struct wf_session *session, enum wf_topic topic, siz
         struct wf_peer *peer = &session->peers[rank];
         struct wf_part *part = &peer->parts[topic];
         if (part->share)
-            WF_TRY(check_share(session, topic, rank, bytes, err));
+            WF_TRY(wf_exchange_check(session, topic, part->share, bytes, err));
         part->awaited &= !(tolerant && peer->state >= hopeless);
         *done &= !part->awaited;
         if (part->awaited && peer->state >= hopeless &&
@@ -180,17 +187,83 @@ static enum wf_cause take_shares(struct wf_session *session, enum wf_topic topic
     return WF_OK;
 }
 
-static enum wf_cause gather(struct wf_session *session, enum wf_topic topic, const bool *excluded,
-                            enum wf_cause cause, const struct wf_share *share, struct wf_error *err)
+static enum wf_cause pass_descriptor(struct wf_session *session, enum wf_topic topic, int fd,
+                                     struct wf_error *err)
 {
-    wf_control_lock();
-    wf_exchange_open(session, topic, share->step, excluded);
+    for (int rank = 0; rank < session->ranks; rank++) {
+        const struct wf_peer *peer = &session->peers[rank];
+        if (!peer->parts[topic].included || peer->remote)
+            continue;
+        struct wf_frame frame = wf_exchange_frame(session, topic, rank, WF_MESSAGE_SHARE, 0);
+        WF_TRY(wf_control_send(peer->line, &frame, NULL, fd, err));
+    }
+    return WF_OK;
+}
+
+static enum wf_cause take_descriptors(struct wf_session *session, enum wf_topic topic, int *fds,
+                                      struct wf_error *err)
+{
+    session->gatherings[topic].toured = false;
+    for (int rank = 0; rank < session->ranks; rank++) {
+        struct wf_part *part = &session->peers[rank].parts[topic];
+        part->awaited = part->included && !session->peers[rank].remote;
+    }
+    WF_TRY(wf_exchange_await(session, topic, 0, false, err));
+    WF_TRY(take_shares(session, topic, &(struct wf_share){ .fds = fds }, err));
+    for (int rank = 0; rank < session->ranks; rank++)
+        if (session->peers[rank].parts[topic].included && session->peers[rank].remote)
+            fds[rank] = -1;
+    return WF_OK;
+}
+
+static enum wf_cause gather_by_tour(struct wf_tour *tour, enum wf_cause cause,
+                                    const struct wf_share *share, struct wf_error *err)
+{
+    struct wf_session *session = tour->session;
+    size_t bytes = share->bytes;
+    char *all = cause == WF_OK ? calloc((size_t)session->ranks, bytes + 1) : NULL;
+    if (cause == WF_OK && !all)
+        cause = wf_fail_memory(err, "the shares of all ranks");
+    if (cause == WF_OK && bytes > 0)
+        memcpy(all + (size_t)session->rank * bytes, share->mine, bytes);
+    if (cause == WF_OK && share->fds)
+        cause = pass_descriptor(session, tour->topic, share->fd, err);
+    tour->data = all;
+    cause = wf_tour_run(tour, cause, err);
+    if (cause == WF_OK && tour->topic == WF_TOPIC_ORDINARY)
+        session->gathers = session->peers[session->rank].parts[tour->topic].round;
+    for (int rank = 0; cause == WF_OK && all && bytes > 0 && rank < session->ranks; rank++)
+        if (session->peers[rank].parts[tour->topic].included)
+            memcpy((char *)share->all + (size_t)rank * bytes, all + (size_t)rank * bytes, bytes);
+    free(all);
+    if (cause == WF_OK && share->fds)
+        cause = take_descriptors(session, tour->topic, share->fds, err);
+    return cause;
+}
+
+static enum wf_cause gather_directly(struct wf_session *session, enum wf_topic topic,
+                                     enum wf_cause cause, const struct wf_share *share,
+                                     struct wf_error *err)
+{
     cause = send_to_all(session, topic, cause, share, err);
     if (cause == WF_OK)
         cause = wf_exchange_await(session, topic, share->bytes, false, err);
     if (cause == WF_OK)
         cause = take_shares(session, topic, share, err);
     sort_arrivals(session, topic);
+    return cause;
+}
+
+static enum wf_cause gather(struct wf_session *session, enum wf_topic topic, const bool *excluded,
+                            enum wf_cause cause, const struct wf_share *share, struct wf_error *err)
+{
+    wf_control_lock();
+    wf_exchange_open(session, topic, share->step, excluded);
+    struct wf_tour tour = {
+        .session = session, .topic = topic, .excluded = excluded, .bytes = share->bytes
+    };
+    cause = session->wide ? gather_by_tour(&tour, cause, share, err)
+                          : gather_directly(session, topic, cause, share, err);
     wf_exchange_close(session, topic);
     wf_control_unlock();
     return cause;
@@ -207,6 +280,26 @@ enum wf_cause wf_session_gather_among(struct wf_session *session, const bool *ex
                                       struct wf_error *err)
 {
     return gather(session, WF_TOPIC_RECOVERY, excluded, cause, share, err);
+}
+
+static bool is_marked(const void *list, int rank)
+{
+    return ((const unsigned char *)list)[rank];
+}
+
+enum wf_cause wf_session_compare_exclusions(const struct wf_session *session, const void *mine,
+                                            int peer, const void *theirs, struct wf_error *err)
+{
+    char my_list[128], their_list[128];
+    if (memcmp(mine, theirs, (size_t)session->ranks) == 0)
+        return WF_OK;
+    wf_ranks_text(my_list, sizeof my_list, session->ranks, is_marked, mine);
+    wf_ranks_text(their_list, sizeof their_list, session->ranks, is_marked, theirs);
+    return wf_fail(
+        err, WF_USAGE, peer, "pass the same list on every rank, or let weft_comm_shrink find it",
+        "ranks disagree about a shrink: rank %d excludes rank %s, but %s excludes rank %s",
+        session->rank, my_list, wf_member_name(&session->peers[peer].member, peer).text,
+        their_list);
 }
 
 void wf_close_all(const int *fds, int count)

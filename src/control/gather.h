@@ -34,6 +34,10 @@ enum wf_cause wf_session_gather_among(struct wf_session *session, const bool *ex
                                       enum wf_cause cause, const struct wf_share *share,
                                       struct wf_error *err);
 
+/* The error if `peer` excludes other ranks. Each list has a byte for each rank. */
+enum wf_cause wf_session_compare_exclusions(const struct wf_session *session, const void *mine,
+                                            int peer, const void *theirs, struct wf_error *err);
+
 /* Collective over the ranks that are not gone, however many go meanwhile. Each brings an outcome,
  * whose cause may be WF_OK. All that return WF_OK and live on get the same `gone`, one for each
  * rank, and the same *outcome: a failure, if one that is not gone brought any. After an error this
@@ -46,6 +50,7 @@ struct wf_gathering {
     uint64_t since_ns;
     bool recovers;
     bool relayed; /* the peer may be waiting for another in turn, so it cannot be late */
+    bool toured;  /* it goes along a tree, so the peer may be in it too, and waiting for another */
 };
 
 #define WF_ANY_PEER (-1)

@@ -4,6 +4,7 @@
 
 /* The root keeps the time, since it knows who is missing. This much more is for a frozen one. */
 #define ROOT_GRACE_NS (2 * WF_SECOND)
+#define LEVEL_GRACE_NS (WF_SECOND / 2) /* in the lobby, those above know better who is frozen */
 
 enum wf_cause wf_session_join(struct wf_session *session, const struct wf_id *id, int rank,
                               int ranks, uint64_t timeout_ms, struct wf_error *err)
@@ -14,6 +15,7 @@ enum wf_cause wf_session_join(struct wf_session *session, const struct wf_id *id
     session->rank = rank;
     session->ranks = ranks;
     session->id = *id;
+    wf_usher_open(session);
     session->timeout_ns = timeout_ms * WF_MS;
     struct wf_frame frame = wf_session_frame(session, &id->root, WF_MESSAGE_JOIN, sizeof join);
     enum wf_cause cause = wf_control_get_line(&id->root.process, &session->root, err);
@@ -26,12 +28,11 @@ enum wf_cause wf_session_join(struct wf_session *session, const struct wf_id *id
     return cause;
 }
 
-static void read_answer(struct wf_session *session, const struct wf_message *answer)
+static void read_refusal(struct wf_session *session, const struct wf_message *answer)
 {
     struct wf_error *refusal = &session->refusal;
-    if (answer && answer->frame.type == WF_MESSAGE_TABLE &&
-        answer->frame.bytes == (size_t)session->ranks * sizeof(struct wf_member))
-        wf_session_adopt_locked(session, answer->body, refusal);
+    if (!answer && session->ushered)
+        *refusal = wf_usher_report_loss(session);
     else if (!answer && session->root->why[0])
         wf_fail(refusal, WF_REMOTE, session->rank, WF_PATH_ADVICE,
                 "the process that made the id (%s, pid %d) cannot be reached from %s: %s",
@@ -44,23 +45,54 @@ static void read_answer(struct wf_session *session, const struct wf_message *ans
                 session->id.host);
 }
 
+static void read_answer(struct wf_session *session, const struct wf_message *answer)
+{
+    bool table = answer && answer->frame.type == WF_MESSAGE_TABLE &&
+                 answer->frame.bytes == (size_t)session->ranks * sizeof(struct wf_member);
+    if (table)
+        wf_usher_pass_on(session, answer);
+    else
+        read_refusal(session, answer);
+    wf_usher_close(session, table ? NULL : &session->refusal);
+    session->ushered = false;
+    if (table)
+        wf_session_adopt_locked(session, answer->body, &session->refusal);
+    wf_control_put_line(session->root);
+    session->root = NULL;
+}
+
 void wf_session_hear_root(struct wf_session *session, struct wf_message *message)
 {
     struct wf_error warning;
     session->heard_root_ns = wf_now_ns();
     if (message && message->frame.type == WF_MESSAGE_WARNING) {
+        wf_usher_pass_on(session, message);
         if (wf_message_error(message, &warning))
             wf_log(WF_LOG_ALWAYS, session->rank, "%s; %s", warning.what, warning.advice);
     } else {
         session->root_unaware = !message && session->root->shortage;
         read_answer(session, message);
-        wf_control_put_line(session->root);
-        session->root = NULL;
         if (session->left.cause != WF_OK)
             wf_session_leave_locked(session, &session->left);
         pthread_cond_broadcast(&session->news);
     }
     wf_message_destroy(message);
+}
+
+static void describe_silence(const struct wf_session *session, struct wf_error *err)
+{
+    const char *advice =
+        session->root->local
+            ? "see whether that process is stopped"
+            : "see whether it is stopped, and whether it can connect back to this host";
+    if (session->ushered)
+        wf_fail(err, WF_REMOTE, session->usher.rank, advice,
+                "%s, which passes on what the process that made the id says, does not answer",
+                wf_member_name(&session->usher.member, session->usher.rank).text);
+    else
+        wf_fail(err, WF_REMOTE, session->rank, advice,
+                "the process that made the id (%s, pid %d) does not answer", session->id.host,
+                session->id.pid);
 }
 
 static enum wf_cause await_root(struct wf_session *session, struct wf_error *err)
@@ -69,18 +101,16 @@ static enum wf_cause await_root(struct wf_session *session, struct wf_error *err
     for (bool warned = false; session->root; wf_control_wait(&session->news, 100 * WF_MS)) {
         WF_TRY(wf_session_interruption(session, err));
         uint64_t age_ns = wf_control_elapsed_ns(since_ns);
-        bool expired = age_ns > session->timeout_ns + ROOT_GRACE_NS;
+        uint64_t grace_ns = ROOT_GRACE_NS + (uint64_t)session->depth * LEVEL_GRACE_NS;
+        bool expired = age_ns > session->timeout_ns + grace_ns;
         if (!expired &&
-            (warned || session->heard_root_ns || age_ns < WF_FIRST_WARNING_NS + ROOT_GRACE_NS))
+            (warned || session->heard_root_ns || age_ns < WF_FIRST_WARNING_NS + grace_ns))
             continue;
-        wf_fail(err, WF_REMOTE, session->rank,
-                session->root->local
-                    ? "see whether that process is stopped"
-                    : "see whether it is stopped, and whether it can connect back to this host",
-                "the process that made the id (%s, pid %d) does not answer", session->id.host,
-                session->id.pid);
-        if (expired)
+        describe_silence(session, err);
+        if (expired) {
+            wf_usher_close(session, err);
             return err->cause;
+        }
         wf_log(WF_LOG_ALWAYS, session->rank, "%s; %s", err->what, err->advice);
         warned = true;
     }
@@ -110,7 +140,8 @@ void wf_session_abandon(struct wf_session *session, const struct wf_error *why)
         struct wf_frame frame =
             wf_session_frame(session, &session->id.root, WF_MESSAGE_ABANDON, sizeof join);
         join.error = *why;
-        wf_control_notify(session->root, &session->id.root.process, &frame, &join);
+        wf_control_notify(session->ushered ? NULL : session->root, &session->id.root.process,
+                          &frame, &join);
     }
     for (uint64_t since_ns = wf_now_ns();
          session->root && session->trouble.cause == WF_OK && wf_now_ns() - since_ns < WF_SECOND;)

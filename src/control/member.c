@@ -4,9 +4,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "control/control.h"
+
 struct wf_member wf_member_self(const struct wf_address *address)
 {
-    struct wf_member member = { .address = *address, .pid = getpid() };
+    struct wf_member member = { .address = *address,
+                                .pid = getpid(),
+                                .direct_ranks = wf_control_direct_ranks() };
     wf_host_name(member.host);
     return member;
 }

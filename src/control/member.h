@@ -7,6 +7,7 @@ struct wf_member {
     struct wf_address address;
     int32_t pid;
     char host[WF_HOST_BYTES];
+    int32_t direct_ranks; /* its WEFT_DIRECT_RANKS */
 };
 
 /* A peer only ever moves down this list. */

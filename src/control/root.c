@@ -16,9 +16,20 @@ static const char id_magic[4] = { 'W', 'E', 'F', 'T' };
 /* How long a failed rendezvous waits for latecomers, to tell them why. */
 #define LINGER_NS (60 * WF_SECOND)
 
+/* A rank whose way through the lobby takes this long follows the root instead. */
+#define RESCUE_NS (2 * WF_SECOND)
+
 struct seat {
-    bool heard;
-    struct wf_line *line; /* while the rank awaits an answer */
+    bool heard, seated;
+    uint64_t admitted_ns; /* 0 for a rank that has come too late */
+    struct wf_line *line; /* while it follows the root, and awaits an answer */
+    int follower;         /* not of this rank: the one that is follower number so many */
+};
+
+struct answer {
+    enum wf_message_type type;
+    const void *body;
+    size_t bytes;
 };
 
 struct root {
@@ -27,6 +38,8 @@ struct root {
     struct wf_port meeting;
     int ranks, heard, first_rank;
     struct wf_join first_join;
+    struct wf_lobby lobby;
+    uint64_t searched_ns; /* for ranks to rescue */
     struct seat *seats;
     struct wf_member *members;
     uint64_t since_ns; /* the first join, or the failure */
@@ -73,7 +86,7 @@ static void fail(struct root *root, const struct wf_error *why)
     root->since_ns = wf_now_ns();
     for (int rank = 0; rank < root->ranks; rank++) {
         struct seat *seat = &root->seats[rank];
-        if (seat->line)
+        if (seat->line || (seat->admitted_ns && !seat->seated))
             tell(seat->line, &root->members[rank].address, WF_MESSAGE_REFUSAL, why);
         wf_control_put_line(seat->line);
         seat->line = NULL;
@@ -89,9 +102,61 @@ static void fail_here(struct root *root, const struct wf_error *err)
     fail(root, &why);
 }
 
+static struct root *root_of(struct wf_lobby *lobby)
+{
+    return (struct root *)((char *)lobby - offsetof(struct root, lobby));
+}
+
+static void note_seated(struct root *root, int rank)
+{
+    if (rank < 0 || rank >= root->ranks || !root->seats[rank].admitted_ns ||
+        root->seats[rank].seated)
+        return;
+    root->seats[rank].seated = true;
+    wf_lobby_seat(&root->lobby);
+}
+
+/* Here a guest is its rank. */
+static void take_follower(struct wf_lobby *lobby, int follower, const void *guest)
+{
+    struct root *root = root_of(lobby);
+    struct wf_error err;
+    int rank = *(const int *)guest;
+    root->seats[follower].follower = rank;
+    if (wf_control_get_line(&root->members[rank].address.process, &root->seats[rank].line, &err) ==
+        WF_OK)
+        note_seated(root, rank);
+    else
+        fail_here(root, &err);
+}
+
+static void tell_follower(struct wf_lobby *lobby, int follower, const void *pointer)
+{
+    struct root *root = root_of(lobby);
+    const struct answer *answer = pointer;
+    struct wf_error err;
+    int rank = root->seats[follower].follower;
+    struct wf_frame frame = { .type = answer->type,
+                              .bytes = (uint32_t)answer->bytes,
+                              .to = root->members[rank].address.inbox,
+                              .from = root->inbox.address };
+    if (root->failure.cause == WF_OK &&
+        wf_control_send(root->seats[rank].line, &frame, answer->body, -1, &err) != WF_OK)
+        fail_here(root, &err);
+}
+
+static void pass_guest(struct wf_lobby *lobby, int follower, struct wf_directions directions,
+                       const void *guest)
+{
+    int rank = *(const int *)guest;
+    struct wf_introduction body = { directions, rank, root_of(lobby)->members[rank] };
+    tell_follower(lobby, follower, &(struct answer){ WF_MESSAGE_GUEST, &body, sizeof body });
+}
+
 static enum wf_cause open_seats(struct root *root, int rank, const struct wf_join *join,
                                 struct wf_error *err)
 {
+    static const struct wf_lobby_driver driver = { take_follower, pass_guest, tell_follower };
     root->seats = calloc((size_t)join->ranks, sizeof *root->seats);
     root->members = calloc((size_t)join->ranks, sizeof *root->members);
     if (!root->seats || !root->members) {
@@ -102,6 +167,7 @@ static enum wf_cause open_seats(struct root *root, int rank, const struct wf_joi
         return wf_fail_memory(err, "the table of ranks");
     }
     root->ranks = join->ranks;
+    root->lobby = wf_lobby_make_root(&driver, join->ranks, join->member.direct_ranks);
     root->first_rank = rank;
     root->first_join = *join;
     root->since_ns = wf_now_ns();
@@ -155,16 +221,16 @@ static enum wf_cause take_seat(struct root *root, int rank, const struct wf_join
     return WF_OK;
 }
 
-static void send_table(struct root *root)
+/* Closes the rendezvous if all ranks have their answer. */
+static void finish(struct root *root)
 {
-    struct wf_error err;
-    for (int rank = 0; rank < root->ranks && root->failure.cause == WF_OK; rank++) {
-        struct wf_frame frame = { .type = WF_MESSAGE_TABLE,
-                                  .bytes = (uint32_t)((size_t)root->ranks * sizeof *root->members),
-                                  .to = root->members[rank].address.inbox };
-        if (wf_control_send(root->seats[rank].line, &frame, root->members, -1, &err) != WF_OK)
-            fail_here(root, &err);
-    }
+    bool full = wf_lobby_is_full(&root->lobby);
+    if (full)
+        wf_lobby_spread(&root->lobby,
+                        &(struct answer){ WF_MESSAGE_TABLE, root->members,
+                                          (size_t)root->ranks * sizeof *root->members });
+    if (full || (root->seats && root->heard == root->ranks && root->failure.cause != WF_OK))
+        root_destroy(root);
 }
 
 static void hear(struct root *root, const struct wf_message *message)
@@ -182,11 +248,13 @@ static void hear(struct root *root, const struct wf_message *message)
         cause = take_seat(root, rank, &join, &err);
     if (cause == WF_OK && root->failure.cause == WF_OK) {
         root->timeout_ns = wf_min(root->timeout_ns, wf_min(join.timeout_ms, INT32_MAX) * WF_MS);
-        cause = wf_control_get_line(&join.member.address.process, &root->seats[rank].line, &err);
+        root->seats[rank].admitted_ns = wf_now_ns();
+        wf_lobby_admit(&root->lobby, &rank);
     }
     if (cause != WF_OK)
         (cause == WF_SYSTEM ? fail_here : fail)(root, &err);
-    if (root->failure.cause != WF_OK && joining)
+    if (root->failure.cause != WF_OK && joining &&
+        (cause != WF_OK || !root->seats[rank].admitted_ns))
         tell(NULL, &message->frame.from, WF_MESSAGE_REFUSAL, &root->failure);
 }
 
@@ -194,14 +262,18 @@ static void on_message(struct wf_inbox *inbox, struct wf_message *message)
 {
     struct root *root = (struct root *)inbox;
     uint32_t type = message->frame.type;
+    struct wf_error why;
     if (type == WF_MESSAGE_JOIN || type == WF_MESSAGE_ABANDON)
         hear(root, message);
+    else if (type == WF_MESSAGE_SEATED)
+        note_seated(root, message->frame.rank);
+    else if (type == WF_MESSAGE_LOST && wf_message_error(message, &why))
+        fail(root, &why);
     wf_message_destroy(message);
-    if (root->seats && root->heard == root->ranks)
-        send_table(root);
-    else if (root->seats || type != WF_MESSAGE_RELEASE)
-        return;
-    root_destroy(root);
+    if (!root->seats && type == WF_MESSAGE_RELEASE)
+        root_destroy(root);
+    else
+        finish(root);
 }
 
 static void on_broken(struct wf_inbox *inbox, struct wf_line *line)
@@ -237,25 +309,38 @@ static struct wf_error describe_missing(const struct root *root, uint64_t age_ns
     return err;
 }
 
+static void rescue_unseated(struct root *root, uint64_t now_ns)
+{
+    if (root->lobby.seated == root->lobby.arrivals || now_ns - root->searched_ns < RESCUE_NS / 20)
+        return;
+    root->searched_ns = now_ns;
+    for (int rank = 0; rank < root->ranks && root->failure.cause == WF_OK; rank++) {
+        const struct seat *seat = &root->seats[rank];
+        if (seat->admitted_ns && !seat->seated &&
+            wf_control_elapsed_ns(seat->admitted_ns) >= wf_min(RESCUE_NS, root->timeout_ns))
+            wf_lobby_rescue(&root->lobby, &rank);
+    }
+}
+
 static void on_tick(struct wf_inbox *inbox, uint64_t now_ns)
 {
     struct root *root = (struct root *)inbox;
     uint64_t age_ns = wf_control_elapsed_ns(root->since_ns);
-    (void)now_ns;
-    if (root->failure.cause != WF_OK) {
-        if (age_ns >= LINGER_NS)
-            root_destroy(root);
-    } else if (root->seats && age_ns >= root->timeout_ns) {
+    bool incomplete = root->heard < root->ranks;
+    if (root->failure.cause != WF_OK && age_ns >= LINGER_NS) {
+        root_destroy(root);
+        return;
+    }
+    if (incomplete && root->failure.cause == WF_OK && age_ns >= root->timeout_ns) {
         struct wf_error err = describe_missing(root, age_ns);
         fail(root, &err);
-    } else if (root->seats && age_ns >= root->warning_age_ns) {
+    } else if (incomplete && root->failure.cause == WF_OK && age_ns >= root->warning_age_ns) {
         struct wf_error err = describe_missing(root, age_ns);
-        for (int rank = 0; rank < root->ranks; rank++)
-            if (root->seats[rank].line)
-                tell(root->seats[rank].line, &root->members[rank].address, WF_MESSAGE_WARNING,
-                     &err);
+        wf_lobby_spread(&root->lobby, &(struct answer){ WF_MESSAGE_WARNING, &err, sizeof err });
         root->warning_age_ns = 3 * age_ns;
     }
+    rescue_unseated(root, now_ns);
+    finish(root);
 }
 
 static void on_trouble(struct wf_inbox *inbox, const struct wf_error *err)

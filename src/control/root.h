@@ -1,6 +1,7 @@
 /* control/root.h: the rendezvous behind a unique id, at which ranks learn each other's addresses.
  */
 #pragma once
+#include "control/lobby.h"
 #include "control/member.h"
 
 #define WF_ID_BYTES 128
@@ -23,6 +24,13 @@ struct wf_join {
     char version[16], library[256]; /* the release, and the file that it was loaded from */
     struct wf_member member;
     struct wf_error error; /* why it abandons */
+};
+
+/* The body of WF_MESSAGE_GUEST and of WF_MESSAGE_WELCOME. */
+struct wf_introduction {
+    struct wf_directions directions;
+    int32_t rank;
+    struct wf_member member;
 };
 
 /* A join by this process, with no timeout and no error. */

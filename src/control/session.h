@@ -14,6 +14,8 @@ struct wf_session_observer {
     void (*evicted)(void *context, const struct wf_error *why); /* a peer gave up on this rank */
     void (*message)(void *context, struct wf_message *message); /* takes it over */
     void (*tick)(void *context, uint64_t now_ns);
+    void (*cut_off)(void *context,
+                    const struct wf_error *why); /* it cannot open a line; it must leave */
 };
 
 /* Has an address at once. *out is set under the lock, before the observer hears anything. */
@@ -59,13 +61,16 @@ void wf_session_stop(struct wf_session *session, const struct wf_error *why);
 /* Has all ranks take the one that `why` blames as gone, and tells that one too. */
 void wf_session_evict(struct wf_session *session, const struct wf_error *why);
 
-/* Ends set-up: the session has all its connections. */
+/* Ends set-up: the session has all the connections that it keeps. */
 void wf_session_settle(struct wf_session *session);
 
 /* What must end any wait, if anything. */
 enum wf_cause wf_session_interruption(const struct wf_session *session, struct wf_error *err);
 
 bool wf_session_has_members(const struct wf_session *session);
+
+/* Whether a message to that peer costs no new connection. */
+bool wf_session_has_line(const struct wf_session *session, int peer);
 
 enum wf_peer_state wf_session_peer_state(const struct wf_session *session, int peer);
 

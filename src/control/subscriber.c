@@ -30,7 +30,7 @@ enum wf_cause wf_subscriber_send(struct wf_session *session, const struct wf_sub
                                  int peer, const void *body, size_t bytes, struct wf_error *err)
 {
     struct wf_frame frame = wf_subscriber_frame(session, subscriber, peer, bytes);
-    return wf_control_send(session->peers[peer].line, &frame, body, -1, err);
+    return wf_peers_send(session, peer, &frame, body, err);
 }
 
 void wf_subscribers_hear(struct wf_session *session, struct wf_message *message)

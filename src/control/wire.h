@@ -8,8 +8,8 @@
 
 /* Ranks whose wire versions differ refuse each other. The layout of a frame, of an id and of the
  * first word of a join stays the same in every version, so that they can say so. */
-#define WF_WIRE_VERSION 1
-#define WF_MAX_MESSAGE_BYTES (1 * WF_MIB)
+#define WF_WIRE_VERSION 2
+#define WF_MAX_MESSAGE_BYTES (64 * WF_MIB) /* a tree passes on the shares of all ranks at once */
 
 struct wf_key {
     unsigned char bytes[16];
@@ -33,7 +33,7 @@ enum wf_message_type {
     WF_MESSAGE_JOIN = 1, /* rank to root */
     WF_MESSAGE_ABANDON,  /* rank to root: it failed before the table came */
     WF_MESSAGE_REFUSAL,  /* root to rank: a struct wf_error */
-    WF_MESSAGE_NO_INBOX, /* the answer to a join, a share or a question for a closed inbox */
+    WF_MESSAGE_NO_INBOX, /* from a closed inbox, to a sender that counts on it */
     WF_MESSAGE_WARNING,  /* root to rank: a struct wf_error to log */
     WF_MESSAGE_TABLE,    /* root to rank: all members */
     WF_MESSAGE_RELEASE,  /* to a root that will not be used */
@@ -50,6 +50,17 @@ enum wf_message_type {
     WF_MESSAGE_QUESTION,
     WF_MESSAGE_ANSWER,
     WF_MESSAGE_PROBE,
+
+    /* Only in wide communicators. */
+    WF_MESSAGE_GUEST,   /* down the lobby's tree: a struct wf_introduction */
+    WF_MESSAGE_WELCOME, /* to a guest: the same, of the rank that it is to follow */
+    WF_MESSAGE_SEATED,  /* guest to root: it does so */
+    WF_MESSAGE_LOST,    /* rank to root: a struct wf_error about a neighbour in that tree */
+    WF_MESSAGE_NEWS,    /* notices of other ranks */
+    WF_MESSAGE_ASK,     /* these three as in enum wf_sweep_word */
+    WF_MESSAGE_PART,
+    WF_MESSAGE_RESULT,
+    WF_MESSAGE_TYPES,
 };
 
 #define WF_STEP_BYTES 40
@@ -62,8 +73,8 @@ struct wf_frame {
     uint32_t bytes; /* of the body, which follows */
     int32_t rank;   /* the sender's */
     uint16_t has_fd;
-    uint16_t topic; /* with `round`: which gather */
-    uint64_t round;
+    uint16_t topic;           /* with `round`: which gather */
+    uint64_t round;           /* in a notice: as `gathers` in struct wf_notice */
     char step[WF_STEP_BYTES]; /* of that gather */
     struct wf_key to;
     struct wf_address from;

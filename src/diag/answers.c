@@ -105,12 +105,17 @@ __attribute__((nonnull)) static struct wf_answer describe(struct wf_monitor *mon
                              : wf_monitor_name_rank(holdup, peer).text,
                          wf_wait_text(holdup, wf_waits_find(holdup, peer)).text,
                          holdup == monitor ? "" : ", on another communicator");
-    if (call)
+    struct wf_gathering gathering = wf_session_gathering(monitor->session, WF_ANY_PEER);
+    bool relays = gathering.toured && question.in_gather == 1U + gathering.recovers;
+    if (relays && !holdup)
+        return answer(WF_STANDING_RELAYING, "has just entered that call");
+    if (call && !relays)
         return answer(holdup ? WF_STANDING_WAITING : WF_STANDING_IN_DRIVER,
                       "has been inside %s for %.0f s%s%s", call, (double)driver_ns / WF_SECOND,
                       holdup ? ", and " : wf_health_finding(), waiting.text);
     if (holdup) {
         add_cause(holdup, &waiting);
+        waiting.standing = relays ? WF_STANDING_RELAYING : WF_STANDING_WAITING;
         return waiting;
     }
     if (!monitor->started)

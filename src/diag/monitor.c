@@ -126,6 +126,13 @@ static void on_eviction(void *context, const struct wf_error *why)
     wf_session_leave_locked(monitor->session, &error);
 }
 
+static void on_cut_off(void *context, const struct wf_error *why)
+{
+    struct wf_monitor *monitor = context;
+    wf_monitor_fail(monitor, why, why);
+    wf_session_leave_locked(monitor->session, why);
+}
+
 static void on_message(void *context, struct wf_message *message)
 {
     struct wf_monitor *monitor = context;
@@ -157,8 +164,8 @@ static void on_tick(void *context, uint64_t now_ns)
 enum wf_cause wf_monitor_open(struct wf_monitor *monitor, int rank, int ranks, uint64_t label,
                               struct wf_error *err)
 {
-    struct wf_session_observer observer = { monitor, on_departure, on_eviction, on_message,
-                                            on_tick };
+    struct wf_session_observer observer = { monitor,    on_departure, on_eviction,
+                                            on_message, on_tick,      on_cut_off };
     monitor->rank = rank;
     monitor->ranks = ranks;
     monitor->label = label;

@@ -119,14 +119,24 @@ static bool is_warning_due(const struct wf_monitor *monitor, uint64_t age_ns, ui
     return true;
 }
 
+/* In a tree, the rank next to the late one knows best. A recovery leaves it to that one, since
+ * giving up on a rank puts it out. */
+static bool is_overdue(const struct wf_wait *wait, uint32_t standing, uint64_t over_ns,
+                       uint64_t limit_ns)
+{
+    if (wait->gathering.toured && standing <= WF_STANDING_RELAYING)
+        return !wait->gathering.recovers && over_ns >= limit_ns + GRACE_NS;
+    return standing > WF_STANDING_WAITING || over_ns >= GRACE_NS;
+}
+
 static void review_lateness(struct wf_monitor *monitor, int oldest)
 {
     const struct wf_wait *wait = &monitor->waits.peers[oldest];
     uint64_t age_ns = wf_control_elapsed_ns(wait->since_ns), limit_ns = limit_ns_of(monitor);
     if (age_ns >= limit_ns && !wait->gathering.relayed) {
         struct wf_error late = describe_lateness(monitor, oldest);
-        if (wf_wait_state(&monitor->waits.peers[late.rank]).standing > WF_STANDING_WAITING ||
-            age_ns >= limit_ns + GRACE_NS)
+        if (is_overdue(wait, wf_wait_state(&monitor->waits.peers[late.rank]).standing,
+                       age_ns - limit_ns, limit_ns))
             give_up(monitor, wait, late);
     } else if (is_warning_due(monitor, age_ns, &monitor->waits.warned_age_ns)) {
         wf_log(WF_LOG_ALWAYS, monitor->rank, "%s; it goes on waiting, and `weft status` shows more",

@@ -17,6 +17,7 @@
 #define QUESTION_NS WF_SECOND
 #define REMINDER_NS (4 * WF_SECOND) /* in case a question or its answer was lost */
 #define QUESTIONS_A_SCAN 16
+#define COST_OF_A_DIAL 4 /* in questions */
 
 static void end_wait(struct wf_wait *wait)
 {
@@ -130,13 +131,15 @@ static void ask_peers(struct wf_monitor *monitor, uint64_t now_ns)
         if (now_ns - wait->since_ns < FIRST_QUESTION_NS ||
             now_ns - wait->asked_ns < (wait->unanswered_ns ? REMINDER_NS : QUESTION_NS))
             continue;
-        struct wf_question question = { .in_gather = wait->gathering.step != NULL,
+        struct wf_question question = { .in_gather = wait->gathering.step
+                                                         ? 1U + wait->gathering.recovers
+                                                         : 0,
                                         .number = wf_wait_describe(monitor, wait).number };
+        asked += wf_session_has_line(monitor->session, peer) ? 1 : COST_OF_A_DIAL;
         wf_session_send(monitor->session, peer, WF_MESSAGE_QUESTION, &question, sizeof question);
         wait->asked_ns = now_ns;
         if (!wait->unanswered_ns)
             wait->unanswered_ns = now_ns;
-        asked++;
     }
 }
 

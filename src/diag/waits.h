@@ -12,7 +12,8 @@ struct wf_monitor;
 /* How telling a peer's state is, least first. */
 enum wf_standing {
     WF_STANDING_UNKNOWN,
-    WF_STANDING_WAITING, /* for another rank */
+    WF_STANDING_RELAYING, /* it is in the same gather, which goes along a tree */
+    WF_STANDING_WAITING,  /* for another rank */
     WF_STANDING_BUSY,
     WF_STANDING_IN_DRIVER,
     WF_STANDING_SILENT,
@@ -20,8 +21,8 @@ enum wf_standing {
 
 /* The body of WF_MESSAGE_QUESTION: what the sender is waiting in. */
 struct wf_question {
-    uint64_t in_gather;
-    uint64_t number; /* of a collective, or 0 */
+    uint64_t in_gather; /* 1, or 2 for one of recovery */
+    uint64_t number;    /* of a collective, or 0 */
 };
 
 /* The body of WF_MESSAGE_ANSWER. The text goes on from the rank's name: "is alive, but ...". */

@@ -1,5 +1,6 @@
 /* scenarios/recovery.c: revoking, shrinking, and going on without some ranks. */
 #include <pthread.h>
+#include <stdlib.h>
 #include <weft.h>
 
 #include "rig/probe.h"
@@ -270,9 +271,10 @@ SCENARIO(ranks_that_disagree_about_whom_to_exclude_are_shown_both_lists, 4, PROC
     ncclResult_t result = rank == 3 ? ncclSuccess
                                     : ncclCommShrink(comm, (int[]){ 3, 2 }, 1 + (rank == 1), &child,
                                                      NULL, NCCL_SHRINK_DEFAULT);
-    if (rank < 2)
+    bool relayed = getenv("WEFT_DIRECT_RANKS"); /* In a tree, rank 0 passes its error on. */
+    if (rank < 2 + relayed)
         CHECK_ERROR(result, ncclInvalidUsage, "excludes rank 3", "excludes rank 2-3");
-    if (rank == 2)
+    else if (rank == 2)
         CHECK_ERROR(result, ncclRemoteError, "rank 1 (", "destroyed");
     comm_destroy(comm);
 }
