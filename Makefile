@@ -7,6 +7,7 @@
 #   make hosts-test NET=tcp   runs the collective and fault suites across network namespaces, as root;
 #                             NET may also be libfabric, plugin, or verbs on a stand-in library
 #   make verbs-test           runs those suites on real verbs, in an emulated guest with Soft-RoCE
+#   make trees-test           runs the contract, fault and chaos suites with the control plane of large jobs
 #   make chaos                kills, stops, aborts and revokes ranks for ROUNDS=1000 rounds from SEED=1
 #   make install PREFIX=DIR
 #   make release NVCC=PATH    builds $(BUILD)/release/weft with the nvcc of CUDA 12.9
@@ -37,7 +38,7 @@ define build
 @$(cmake) --build "$(1)" --parallel $(JOBS)
 endef
 
-.PHONY: all local demo test gpu gpu-test hosts-test verbs-test chaos install release clean
+.PHONY: all local demo test gpu gpu-test hosts-test verbs-test trees-test chaos install release clean
 .NOTPARALLEL:
 
 all:
@@ -68,6 +69,10 @@ verbs-test: local
 	RDMA_GUEST_TIMEOUT=7200 tools/rdma-guest env WEFT_TEST_NET=verbs WEFT_TEST_HOSTS=ids \
 	WEFT_TEST_GUEST=1 $(pytest) -m "not gpu" tests/verbs/test_guest.py tests/api/test_api_spread.py \
 	tests/faults tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
+
+trees-test: local
+	WEFT_TEST_DIRECT_RANKS=1 $(pytest) -m "not gpu" tests/api/test_api_cpu.py tests/faults \
+	tests/recovery tests/chaos $(PYTEST_FLAGS)
 
 chaos: local
 	"$(BUILD)/tests/chaos_run" rounds=$(ROUNDS) seed=$(SEED)

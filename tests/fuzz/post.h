@@ -21,7 +21,7 @@ static struct wf_inbox post_boxes[2];
 static struct wf_process post_nobody; /* a name of our own at which nothing listens */
 static struct wf_line *post_line;
 static pthread_cond_t post_news;
-static uint64_t post_counts[WF_MESSAGE_PROBE + 1]; /* of what has come to the boxes */
+static uint64_t post_counts[WF_MESSAGE_TYPES]; /* of what has come to the boxes */
 
 /* 0 once the input is used up. */
 static inline uint8_t input_byte(struct input *input)

@@ -17,7 +17,7 @@ static void send_one(struct input *input, const struct wf_id *id, struct wf_join
         unsigned char bytes[POST_BODY_BYTES];
     } body = { .bytes = { 0 } };
     struct wf_frame frame = { .bytes = sizeof body.join, .to = id->root.inbox };
-    frame.type = (input_byte(input) + WF_MESSAGE_JOIN) % 16;
+    frame.type = (input_byte(input) + WF_MESSAGE_JOIN) % WF_MESSAGE_TYPES;
     frame.rank = input_rank(input);
     frame.from = post_address(input_byte(input));
     body.join = wf_join_make(&frame.from, 3);

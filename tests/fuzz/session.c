@@ -1,6 +1,7 @@
 /* fuzz/session.c: whatever a rank is sent, in whatever state, it can report on itself and leave. */
 #include <unistd.h>
 
+#include "control/session_state.h"
 #include "diag/collect.h"
 #include "diag/monitor.h"
 #include "post.h"
@@ -57,6 +58,20 @@ static uint32_t make_body(const struct rank *rank, uint32_t type, uint8_t choice
     case WF_MESSAGE_TABLE:
         memcpy(body, rank->members, sizeof rank->members);
         return sizeof rank->members;
+    case WF_MESSAGE_GUEST:
+    case WF_MESSAGE_WELCOME:
+        memcpy(body, &(struct wf_introduction){ .directions = { 2, 1, 3 + choice % 8 } },
+               sizeof(struct wf_introduction));
+        return sizeof(struct wf_introduction);
+    case WF_MESSAGE_NEWS:
+        memcpy(body, &(struct wf_notice){ choice % 4, WF_MESSAGE_STOP + choice % 3, 0 },
+               sizeof(struct wf_notice));
+        return 64;
+    case WF_MESSAGE_ASK:
+        return choice % 2 * RANKS;
+    case WF_MESSAGE_PART:
+    case WF_MESSAGE_RESULT:
+        return choice < 128 ? share_sizes[choice % WF_LENGTH(share_sizes)] : choice % 4 * 8;
     case WF_MESSAGE_SHARE:
         return share_sizes[choice % WF_LENGTH(share_sizes)];
     case WF_MESSAGE_QUESTION:
@@ -87,6 +102,8 @@ static void send_one(struct rank *rank, uint32_t type, struct input *input)
     for (size_t i = 0; type == WF_MESSAGE_TABLE && i < RANKS; i++)
         memcpy(body + i * sizeof(struct wf_member), &rank->members[i].address,
                sizeof(struct wf_address));
+    if (type == WF_MESSAGE_GUEST || type == WF_MESSAGE_WELCOME)
+        memcpy(body + offsetof(struct wf_introduction, member), &frame.from, sizeof frame.from);
     post_send(&frame, body, bits & 32 ? STDERR_FILENO : -1);
     post_settle();
 }
@@ -104,8 +121,10 @@ static void act(struct rank *rank, struct input *input)
 {
     struct wf_reports reports;
     struct wf_error err;
-    uint8_t action = input_byte(input) % 18;
-    if (action < 16) {
+    uint8_t byte = input_byte(input), action = byte % 18;
+    if (byte >= 128) {
+        send_one(rank, WF_MESSAGE_GUEST + byte % (WF_MESSAGE_TYPES - WF_MESSAGE_GUEST), input);
+    } else if (action < 16) {
         send_one(rank, action, input);
     } else if (action == 16) {
         wait_long(&rank->monitor, input_byte(input));
@@ -123,11 +142,12 @@ static void begin(struct rank *rank, struct input *input)
 {
     struct wf_monitor *monitor = &rank->monitor;
     struct wf_error err;
-    uint8_t way = input_byte(input) % 3;
+    uint8_t choice = input_byte(input), way = choice % 3;
     post_must(wf_monitor_open(monitor, way < 2 ? SELF : 0, way < 2 ? RANKS : 0, 0, &err));
     rank->calls = input_byte(input);
     struct wf_address last = post_address(input_byte(input) | 1);
     rank->members[0] = wf_member_self(&post_boxes[0].address);
+    rank->members[0].direct_ranks = choice < 128 ? RANKS : 1;
     rank->members[SELF] = wf_session_self(monitor->session);
     rank->members[2] = wf_member_self(&last);
     if (way == 0)
