@@ -30,8 +30,9 @@ def environment(**settings):
     ours = ("WEFT_", "NCCL_", "SHMEM_", "SMA_")
     kept = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
     chosen = {"WEFT_DEVICE": "cpu", "NCCL_SOCKET_IFNAME": "lo"}
-    chosen |= {"NCCL_IB_DISABLE": 1}  # Test traffic stays off a real fabric, unless a test asks.
     chosen["WEFT_DIRECT_RANKS"] = os.environ.get("WEFT_TEST_DIRECT_RANKS")  # `make trees-test`
+    # Test traffic stays off a real fabric, unless a test asks.
+    chosen |= {"NCCL_IB_DISABLE": 1, "NCCL_NET_PLUGIN": "none"}
     chosen |= {"NCCL_RAS_ADDR": "127.0.0.1:0", **settings}  # The usual port may be a real job's.
     return {k: str(v) for k, v in {**kept, **chosen}.items() if v is not None}
 

@@ -202,7 +202,7 @@ static enum wf_cause set_up(struct wf_fabric_net *net, const struct wf_net_reque
         return wf_fail_memory(err, "the table of addresses");
     for (int rank = 0; rank < request->ranks; rank++)
         net->addresses[rank] = FI_ADDR_NOTAVAIL;
-    WF_TRY(wf_foreign_check_descriptors("libfabric", err));
+    WF_TRY(wf_foreign_check_room("libfabric", err));
     WF_TRY(wf_fabric_find(net, request, provider, err));
     WF_TRY(wf_fabric_open_endpoint(net, request, err));
     snprintf(net->porter.net.name, sizeof net->porter.net.name, "libfabric (%.24s on %.23s)",

@@ -2,12 +2,14 @@
 #include "net/foreign.h"
 
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/lock.h"
 #include "base/portable.h"
 
-#define SPARE_DESCRIPTORS 24
+#define SPARE_DESCRIPTORS 20
+#define SPARE_BYTES (256 * WF_MIB)
 
 /* Not all, so as to undo as little as possible of what other threads do meanwhile. */
 static const int coveted[] = { SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT };
@@ -38,8 +40,12 @@ void wf_foreign_leave(const struct wf_signal_state *saved)
     pthread_mutex_unlock(&foreign_lock);
 }
 
-enum wf_cause wf_foreign_check_descriptors(const char *user, struct wf_error *err)
+enum wf_cause wf_foreign_check_room(const char *user, struct wf_error *err)
 {
+    void *spare = mmap(NULL, SPARE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (spare == MAP_FAILED)
+        return wf_fail_errno(err, "cannot start %s", user);
+    munmap(spare, SPARE_BYTES);
     int fds[SPARE_DESCRIPTORS], count = 0;
     while (count < SPARE_DESCRIPTORS && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
         count++;

@@ -16,6 +16,6 @@ struct wf_signal_state {
 void wf_foreign_enter(struct wf_signal_state *saved);
 void wf_foreign_leave(const struct wf_signal_state *saved);
 
-/* Fails unless enough descriptors are free for `user` to start. Such a library reports a shortage
- * as some other error, or never. */
-enum wf_cause wf_foreign_check_descriptors(const char *user, struct wf_error *err);
+/* Fails unless enough descriptors and addresses are free for `user` to start. Such a library
+ * reports a shortage as some other error, or never. */
+enum wf_cause wf_foreign_check_room(const char *user, struct wf_error *err);

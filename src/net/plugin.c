@@ -4,10 +4,15 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "net/foreign.h"
 #include "net/plugin_state.h"
 
 #define PARTING_NS (250 * WF_MS) /* the most that a peer which has died can hold up a close */
+
+WF_DEFINE_LOCK(lives_lock)
+static int open_count;
+static struct wf_plugin_net *closed; /* but for links with requests, which nobody drives */
 
 static bool post(struct wf_porter *porter, struct wf_load *load)
 {
@@ -58,17 +63,42 @@ static void part(struct wf_plugin_net *net)
     }
 }
 
+static void destroy(struct wf_plugin_net *net)
+{
+    for (size_t i = 0; i < net->used.count; i++)
+        wf_plugin_link_destroy(net, net->used.items[i]);
+    wf_plugin_stop(&net->plugin);
+    wf_slabs_free(&net->kept_slabs);
+    free(net->used.items);
+    free(net->links);
+    free(net);
+}
+
 static void close_plugin(struct wf_net *common)
 {
     struct wf_plugin_net *net = (struct wf_plugin_net *)common;
     part(net);
-    for (size_t i = 0; i < net->used.count; i++)
-        wf_plugin_link_destroy(net, net->used.items[i]);
-    wf_plugin_stop(&net->plugin);
+    size_t kept = 0;
+    for (size_t i = 0; i < net->used.count; i++) {
+        if (wf_plugin_link_has_requests(net->used.items[i]))
+            net->used.items[kept++] = net->used.items[i];
+        else
+            wf_plugin_link_destroy(net, net->used.items[i]);
+    }
+    net->used.count = kept;
+    net->kept_slabs = net->porter.slabs;
+    net->porter.slabs.count = 0;
     wf_porter_close(&net->porter);
-    free(net->used.items);
-    free(net->links);
-    free(net);
+    pthread_mutex_lock(&lives_lock);
+    if (kept > 0) {
+        net->next_closed = closed;
+        closed = net;
+    } else {
+        destroy(net);
+    }
+    for (open_count--; open_count == 0 && (net = closed); destroy(net))
+        closed = net->next_closed;
+    pthread_mutex_unlock(&lives_lock);
 }
 
 static enum wf_cause open_plugin(const struct wf_net_request *request, bool wanted,
@@ -81,6 +111,9 @@ static enum wf_cause open_plugin(const struct wf_net_request *request, bool want
         free(net);
         return wf_fail_memory(err, "the table of connections");
     }
+    pthread_mutex_lock(&lives_lock);
+    open_count++;
+    pthread_mutex_unlock(&lives_lock);
     struct wf_signal_state signals;
     wf_foreign_enter(&signals);
     enum wf_cause cause = wf_plugin_find(&net->plugin, request, err);

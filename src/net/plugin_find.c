@@ -58,11 +58,12 @@ static enum wf_cause try_name(struct wf_plugin *out, const struct wf_net_request
                               const char *name, bool *absent, struct wf_error *err)
 {
     void *library = load(name, absent, err);
+    *absent &= !library;
+    if (!*absent)
+        WF_TRY(wf_foreign_check_room("a network plugin", err));
     if (!library)
         return WF_SYSTEM;
-    *absent = false;
     WF_TRY(find_table(out, library, name, err));
-    WF_TRY(wf_foreign_check_descriptors("a network plugin", err));
     WF_TRY(wf_plugin_start(out, request, err));
     const char *network = request->settings->net;
     if (!strcasecmp(network, "auto") || !strcasecmp(network, "plugin") ||

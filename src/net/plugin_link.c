@@ -191,6 +191,11 @@ bool wf_plugin_link_has_parted(const struct wf_plugin_link *link)
             link->sends_done == link->sends_posted);
 }
 
+bool wf_plugin_link_has_requests(const struct wf_plugin_link *link)
+{
+    return link->receives_done < link->receives_posted || link->sends_done < link->sends_posted;
+}
+
 static void deregister(const struct wf_plugin_net *net, void *connection,
                        const struct wf_plugin_region *region)
 {
@@ -209,6 +214,7 @@ void wf_plugin_link_destroy(struct wf_plugin_net *net, struct wf_plugin_link *li
         net->plugin.end->close_receiver(link->receiver);
     if (link->listener)
         net->plugin.end->close_listener(link->listener);
+    wf_plugin_check(&net->plugin, "close", 0, NULL); /* Its warnings explain no later failure. */
     wf_pages_destroy(link->pages, pages_bytes(net));
     free(link);
 }

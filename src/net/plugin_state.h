@@ -5,7 +5,8 @@
  *
  * A plugin cannot take a receive back, and may treat closing with one open as an abort of all that
  * shares its endpoint. So a link ends with farewells, one for each receive that the other end keeps
- * posted, and a rank that gets one answers in kind. */
+ * posted, and a rank that gets one answers in kind. A link whose peer does not is left open, with
+ * its buffers, until the process has no communicator on a plugin. */
 #pragma once
 #include "net/plugin_calls.h"
 #include "net/porter.h"
@@ -49,6 +50,9 @@ struct wf_plugin_net {
     struct wf_plugin plugin;
     struct wf_plugin_link **links; /* NULL until a peer is used */
     WF_ARRAY(struct wf_plugin_link *) used;
+
+    struct wf_slabs kept_slabs; /* the porter's, once it is closed */
+    struct wf_plugin_net *next_closed;
 };
 
 /* Starts to connect on first use. NULL after failing the peer for want of memory. */
@@ -63,5 +67,7 @@ bool wf_plugin_link_post(struct wf_plugin_net *net, struct wf_plugin_link *link,
 
 /* Whether it can be closed with no request open, or never will. */
 bool wf_plugin_link_has_parted(const struct wf_plugin_link *link);
+
+bool wf_plugin_link_has_requests(const struct wf_plugin_link *link);
 
 void wf_plugin_link_destroy(struct wf_plugin_net *net, struct wf_plugin_link *link);

@@ -8,6 +8,11 @@ from faults.puppets import add_communicator, all_do, begin_init, started
 from hosts import spread
 
 WORK = "check 1; check 1000; check 300000"
+PROMISES = (  # cases of unit/net.c
+    "a_flag_lands_after_all_puts_before_it",
+    "a_whole_backlog_can_be_put_before_any_of_it_is_flushed",
+    "puts_go_on_beside_a_forked_child",
+)
 TSAN_OPTIONS = os.environ.get("TSAN_OPTIONS", "") + " atexit_sleep_ms=0"
 
 

@@ -2,7 +2,8 @@
  *
  * It puts off connections and requests, reads a send's bytes late, calls the send done while they
  * are still in this process, serves connections in any order, and fills a receive's buffer with
- * junk until it is done. It aborts if its caller breaks a rule.
+ * junk until it is done. Closing a connection with a request open breaks all the others. It aborts
+ * if its caller breaks a rule.
  *
  * TEST_MISCHIEF (mischief.h) may name a function, which then fails, or one of: corrupt, swallow,
  * no_device, offload, hollow, small. With TEST_ORDERLY, a connection must close with no request. */

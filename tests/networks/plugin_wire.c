@@ -23,6 +23,7 @@ struct connection {
     enum { LISTENER = 1, SENDER, RECEIVER } kind;
     int fd, regions;
     bool broken;
+    unsigned aborts; /* when it was made */
     struct request requests[MAX_REQUESTS];
     uint64_t posted, served;
     char *held; /* messages, each after its length, between the socket and the requests */
@@ -43,6 +44,7 @@ struct handle {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct connection *senders;
+static unsigned aborts;
 
 static int unlock(int result)
 {
@@ -70,7 +72,7 @@ static struct connection *create(int kind, int fd)
 {
     struct connection *connection = calloc(1, sizeof *connection);
     RULE(connection);
-    *connection = (struct connection){ .kind = kind, .fd = fd };
+    *connection = (struct connection){ .kind = kind, .fd = fd, .aborts = aborts };
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     return connection;
 }
@@ -269,7 +271,7 @@ int wire_test(void *request, int *done, int *sizes)
             push(sender);
     while (connection->served < connection->posted && !one_in(3))
         (connection->kind == SENDER ? serve_send : serve_receive)(connection);
-    if (connection->broken && !it->done)
+    if ((connection->broken && !it->done) || connection->aborts != aborts)
         return unlock(REMOTE_ERROR);
     if ((*done = it->done && !one_in(4))) {
         *sizes = (int)it->bytes;
@@ -286,6 +288,7 @@ int wire_close(void *connection)
     RULE(it->regions == 0);
     for (int i = 0; i < MAX_REQUESTS; i++) {
         RULE(!it->requests[i].connection || !getenv("TEST_ORDERLY"));
+        aborts += it->requests[i].connection != NULL;
         free(it->requests[i].copy);
     }
     if (it->kind == SENDER) {

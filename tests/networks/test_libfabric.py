@@ -15,6 +15,7 @@ from hosts.spread import network_settings, networks_used
 from unit.cases import run_case
 
 from networks.jobs import (
+    PROMISES,
     WORK,
     apart,
     assert_falls_back,
@@ -42,9 +43,10 @@ def test_the_tcp_provider_carries_the_collectives_of_unequal_hosts():
     assert re.fullmatch(r"libfabric \(tcp\S* on lo\)", name)
 
 
-def test_a_flag_lands_after_the_puts_before_it_in_whatever_order_they_travel(tmp_path):
+@pytest.mark.parametrize("case", PROMISES)
+def test_between_two_processes_in_whatever_order_things_travel(tmp_path, case):
     settings = {**host_with("efa", tmp_path), "TEST_MR_MODE": "LOCAL VIRT_ADDR PROV_KEY"}
-    run_case(("unit_net", "a_flag_lands_after_all_puts_before_it"), **settings, **OVER_TCP)
+    run_case(("unit_net", case), **settings, **OVER_TCP)
 
 
 @pytest.mark.parametrize(

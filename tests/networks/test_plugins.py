@@ -1,13 +1,16 @@
 """NCCL's network plugins, played by the one that plugin.h describes."""
 
 import shutil
+from pathlib import Path
 
 import harness
 import pytest
 from faults.puppets import all_do, assert_quiet, tell_all
 from hosts.spread import TEST_PLUGIN, networks_used
+from unit.cases import run_case
 
 from networks.jobs import (
+    PROMISES,
     WORK,
     assert_falls_back,
     assert_init_fails,
@@ -30,6 +33,11 @@ def test_the_newest_version_that_a_plugin_has_carries_the_collectives(name, vers
     assert ("plugin: finalized" in log) == (version == 11)
 
 
+@pytest.mark.parametrize("case", PROMISES)
+def test_between_two_processes(case):
+    run_case(("unit_net", case), **FORCED)
+
+
 def test_messages_stay_within_the_size_that_the_plugin_allows():
     assert networks_used(run_programs("max_bytes=30000", TEST_MISCHIEF="small", **FORCED))
 
@@ -41,6 +49,14 @@ def test_communicators_end_one_after_another_with_no_request_open(plugin):
         for puppet in puppets:
             puppet.do("destroy")
         assert_quiet(puppets)
+
+
+def test_the_end_of_a_communicator_with_a_dead_rank_does_not_break_its_child():
+    with job_apart(3, **FORCED) as (victim, *others):
+        all_do([victim, *others], WORK)
+        victim.kill()
+        assert all_do(others, f"shrink; {WORK}") == ["2"] * 2
+        all_do(others, "destroy")
 
 
 def test_a_send_returns_while_its_receiver_is_away_and_outlives_the_sender():
@@ -66,10 +82,18 @@ def test_plugins_are_found_by_the_rules_of_nccl(tmp_path, settings, network):
     if "LD_PRELOAD" in settings and harness.sanitizer_flags():
         pytest.skip("a sanitizer's library must be the first")
     shutil.copy(TEST_PLUGIN, tmp_path / "libnccl-net.so")
+    settings = {"NCCL_NET_PLUGIN": None, **settings}
     with job_apart(WEFT_DEBUG="info", LD_LIBRARY_PATH=tmp_path, **settings) as puppets:
         all_do(puppets, "check 1")
         assert network_of(puppets[0]).startswith(network)
         assert not [line for line in puppets[0].log() if "not using" in line]
+
+
+def test_no_plugin_is_no_warning():
+    with job_apart(NCCL_NET_PLUGIN=None, NCCL_NET="auto") as puppets:
+        if "libnccl-net" in Path(f"/proc/{puppets[0].process.pid}/maps").read_text():
+            pytest.skip("this machine has a plugin")
+        assert_quiet(puppets)
 
 
 def test_a_name_that_no_network_has_is_an_error():
@@ -79,7 +103,7 @@ def test_a_name_that_no_network_has_is_an_error():
 
 def test_a_plugin_that_cannot_be_loaded_is_a_warning(tmp_path):
     (tmp_path / "libnccl-net.so").write_text("This is no library.")
-    assert_falls_back("cannot load the plugin libnccl-net.so", LD_LIBRARY_PATH=tmp_path)
+    assert_falls_back("cannot load the plugin", LD_LIBRARY_PATH=tmp_path, NCCL_NET_PLUGIN=None)
     assert_falls_back("libnccl-net-absent.so", "No such file", NCCL_NET_PLUGIN="absent")
     assert_falls_back("none of ncclNetPlugin_v8 to v11", NCCL_NET_PLUGIN="libm.so.6")
 
