@@ -60,9 +60,12 @@ gpu:
 gpu-test: gpu local
 	$(pytest) -m gpu $(PYTEST_FLAGS)
 
+# `make test` runs tests/hosts and OpenSHMEM over TCP.
 hosts-test: local
-	WEFT_TEST_NET="$(NET)" $(pytest) -m "not gpu" tests/api/test_api_spread.py tests/faults tests/hosts \
-	tests/shmem/test_shmem_hosts.py tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
+	WEFT_TEST_NET="$(NET)" $(pytest) -m "not gpu" tests/api/test_api_spread.py tests/faults \
+	$(if $(filter tcp,$(NET)),,tests/hosts --ignore tests/hosts/test_tcp.py tests/shmem/test_shmem_hosts.py) \
+	tests/recovery/test_training_example.py::test_training_goes_on_across_hosts \
+	tests/chaos/test_chaos.py::test_ranks_survive_chaos_across_hosts $(PYTEST_FLAGS)
 
 verbs-test: local
 	@$(pytest) --version

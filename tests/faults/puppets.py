@@ -120,8 +120,6 @@ class Puppet:
 @contextlib.contextmanager
 def started(ranks, device="cpu", odd=None, **settings):
     """Puppets that have made no call yet. `odd` has further settings for some ranks."""
-    if device != "cpu":
-        spread.skip("only CPU ranks are spread over hosts here")
     settings = {**device_settings(device), **settings}
     placed_by_test = any("NCCL_HOSTID" in it for it in (odd or {}).values())
     with contextlib.ExitStack() as stack:

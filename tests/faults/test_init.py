@@ -10,7 +10,6 @@ from hosts import spread
 
 from faults.puppets import (
     CUDA_ERROR,
-    HOST,
     IN_PROGRESS,
     INVALID_USAGE,
     begin_init,
@@ -79,7 +78,7 @@ def test_a_failure_before_the_device_is_chosen_reaches_all_with_what_is_wrong_th
     odd = {broken: {"STUB_INIT_ERROR": 802, "WEFT_SYSTEM_ROOT": node.root}}
     with started(3, "stub", odd=odd) as puppets:
         begin_init(puppets)
-        finding = f"nvidia-fabricmanager has failed on {HOST}"
+        finding = f"nvidia-fabricmanager has failed on {puppets[broken].host}"
         puppets[broken].fails("cuInit", finding, code=CUDA_ERROR)
         for puppet in puppets[:broken] + puppets[broken + 1 :]:
             puppet.fails(f"{puppets[broken].name} failed: ", "cuInit", finding)

@@ -8,7 +8,6 @@ import pytest
 from doctor.nodes import MANAGED, Node
 
 from faults.puppets import (
-    HOST,
     add_communicator,
     all_do,
     all_succeed,
@@ -171,7 +170,10 @@ def a_dead_fabric_manager_behind_a_stuck_driver_call_is_named_by_every_rank(fold
         for puppet in puppets:
             warning = puppet.await_log("has been inside cuMemCreate for")
             assert puppets[2].name in warning
-            assert f"nvidia-fabricmanager has failed on {HOST}; run `sudo systemctl" in warning
+            assert (
+                f"nvidia-fabricmanager has failed on {puppets[2].host}; run `sudo systemctl"
+                in warning
+            )
 
 
 def disagree_and_never_ask(puppets):

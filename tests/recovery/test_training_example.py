@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from harness import WEFT, program, run
+from hosts import spread
 from stub import stub
 
 RANKS = 4
@@ -21,9 +22,9 @@ def expected_line():
     return slope, offset
 
 
-def train(deaths, *, name="train_through_failure", mps="--no-mps", **settings):
+def train(deaths, *, name="train_through_failure", mps="--no-mps", wrapper=(), **settings):
     words = [word for death in deaths.items() for word in death]
-    command = [WEFT, "run", "-n", RANKS, mps, "--keep-going", program(name), *words]
+    command = [WEFT, "run", "-n", RANKS, mps, "--keep-going", *wrapper, program(name), *words]
     result = run(*command, check=False, **settings)
     assert result.returncode == (128 + signal.SIGKILL if deaths else 0), result
     survivors = RANKS - len(deaths)
@@ -39,6 +40,12 @@ def train(deaths, *, name="train_through_failure", mps="--no-mps", **settings):
 )
 def test_training_goes_on_through_killed_ranks(deaths):
     train(deaths)
+
+
+def test_training_goes_on_across_hosts():
+    """`weft run` has one machine, so these hosts are values of NCCL_HOSTID."""
+    wrapper = ["sh", "-c", 'NCCL_HOSTID=$((RANK % 3)) exec "$0" "$@"']
+    train({0: 20, 2: 45}, wrapper=wrapper, **spread.network_settings())
 
 
 def test_survivors_that_are_one_step_apart_get_together():
