@@ -117,8 +117,10 @@ static int be_rank(void *context)
     const char *rank = getenv("RANK");
     bench->rank = rank ? (int)strtol(rank, NULL, 10) : 0;
     setenv("NCCL_SOCKET_IFNAME", "lo", false); /* All ranks are on this machine. */
-    if (bench->options.tcp && rank)
+    if (bench->options.tcp && rank) {
         setenv("NCCL_HOSTID", rank, true);
+        setenv("NCCL_MNNVL_ENABLE", "0", true);
+    }
     struct wf_error err;
     if (wf_watchdog_start(bench->options.timeout_s, expire, bench, &err) != WF_OK ||
         take_part(bench, &err) != WF_OK)

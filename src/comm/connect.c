@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "comm/cluster.h"
+#include "comm/domains.h"
 #include "comm/proxied.h"
 
 #define OWN_GPU_BLOCKS 32
@@ -22,6 +23,7 @@ struct offer {
     int64_t staging_bytes, eager_bytes, first_call;
     uint64_t granule;
     struct wf_gpu_facts facts;
+    struct wf_domain domain; /* only if there are other hosts */
 };
 
 static enum wf_cause prepare(struct wf_comm *comm, struct offer *offer, struct wf_error *err)
@@ -51,6 +53,8 @@ static enum wf_cause prepare(struct wf_comm *comm, struct offer *offer, struct w
                        WF_MAX_GPU_RANKS);
     WF_TRY(wf_gpu_engine_create(&comm->gpu, device, &comm->settings, err));
     comm->monitor.status = comm->gpu.page->memory;
+    if (offer->first_remote >= 0 && comm->settings.mnnvl)
+        offer->domain = wf_domain_find(device);
     return device->facts.shareable ? wf_segment_granule(device, &offer->granule, err) : WF_OK;
 }
 
@@ -135,6 +139,19 @@ static uint64_t family_of(const struct wf_comm *comm)
     return family;
 }
 
+static enum wf_cause start_engine(struct wf_comm *comm, const int *places, struct wf_error *err)
+{
+    enum wf_medium medium = comm->fabric.medium;
+    uint64_t bytes = comm->fabric.layout.segment_bytes;
+    char *mapped = medium == WF_PINNED_MEMORY ? comm->view.pinned_base : comm->view.base;
+    comm->mesh = wf_mesh_around(mapped + (uint64_t)places[comm->rank] * bytes, comm->rank,
+                                &comm->fabric.layout);
+    if (wf_medium_is_for_cpus(medium))
+        return wf_cpu_engine_create(&comm->cpu, &comm->mesh, comm->monitor.status, &comm->settings,
+                                    err);
+    return wf_gpu_engine_attach(&comm->gpu, &comm->mesh, mapped, places, family_of(comm), err);
+}
+
 /* The view has no gaps for the ranks of other hosts, since it may have to be pinned. */
 static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct wf_error *err)
 {
@@ -150,28 +167,33 @@ static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct w
             WF_TRY(wf_view_map(&comm->view, gpu, places[rank], fds[rank], bytes, err));
     if (medium == WF_PINNED_MEMORY)
         WF_TRY(wf_view_pin(&comm->view, err));
-    char *mapped = medium == WF_PINNED_MEMORY ? comm->view.pinned_base : comm->view.base;
-    comm->mesh = wf_mesh_around(mapped + (uint64_t)places[comm->rank] * bytes, comm->rank,
-                                &comm->fabric.layout);
-    if (wf_medium_is_for_cpus(medium))
-        return wf_cpu_engine_create(&comm->cpu, &comm->mesh, comm->monitor.status, &comm->settings,
-                                    err);
-    return wf_gpu_engine_attach(&comm->gpu, &comm->mesh, mapped, places, family_of(comm), err);
+    return start_engine(comm, places, err);
 }
 
-/* Collective. Sets *all_work unless some rank has a verdict that there may be a way around. */
-static enum wf_cause vote(struct wf_comm *comm, enum wf_cause verdict, bool *all_work,
-                          struct wf_error *err)
+/* Collective. Sets *all_work unless some rank has a verdict that there is a way around: by using
+ * something `instead`, unless that is NULL. */
+static enum wf_cause vote(struct wf_comm *comm, enum wf_cause verdict, const char *instead,
+                          bool *all_work, struct wf_error *err)
 {
     bool works = verdict == WF_OK, votes[WF_MAX_RANKS];
-    if (verdict == WF_CUDA && comm->fabric.medium == WF_GPU_MEMORY) {
-        wf_log(WF_LOG_ALWAYS, comm->rank,
-               "using pinned host memory, which is slower, because %s; %s", err->what, err->advice);
+    if (verdict == WF_CUDA && instead) {
+        wf_log(WF_LOG_ALWAYS, comm->rank, "using %s, which is slower, because %s; %s", instead,
+               err->what, err->advice);
         verdict = WF_OK;
     }
     struct wf_share share = { "mapping the peers' memory", &works, votes, sizeof works, -1, NULL };
     WF_TRY(wf_session_gather(comm->session, verdict, &share, err));
     *all_work = !memchr(votes, false, (size_t)comm->ranks);
+    return WF_OK;
+}
+
+/* Collective. `cause` is how this rank's mapping has gone. */
+static enum wf_cause test_paths(struct wf_comm *comm, enum wf_cause cause, const char *instead,
+                                bool *works, struct wf_error *err)
+{
+    WF_TRY(vote(comm, cause, instead, works, err));
+    if (*works && comm->device.gpu)
+        WF_TRY(vote(comm, wf_gpu_engine_verify(&comm->gpu, err), instead, works, err));
     return WF_OK;
 }
 
@@ -195,11 +217,54 @@ static enum wf_cause try_medium(struct wf_comm *comm, struct wf_fabric_request r
     if (*works)
         cause = map_segments(comm, fds, err);
     wf_close_all(fds, comm->ranks);
+    const char *instead = gpu ? wf_medium_name(WF_PINNED_MEMORY) : NULL;
+    return *works ? test_paths(comm, cause, instead, works, err) : WF_OK;
+}
+
+/* Collective. Sets *works, on all ranks, if NVLink joins some of the hosts and passes its test. */
+static enum wf_cause try_domains(struct wf_comm *comm, const struct offer *offers,
+                                 struct wf_fabric_request *request, bool *works,
+                                 struct wf_error *err)
+{
+    struct wf_whereabouts all[WF_MAX_GPU_RANKS];
+    struct wf_fabric_request joined = *request;
+    struct wf_error trouble;
+    int places[WF_MAX_GPU_RANKS];
+    for (int rank = 0; rank < comm->ranks; rank++)
+        all[rank] = (struct wf_whereabouts){ offers[rank].domain, offers[rank].first_local };
+    int domains = wf_domains_count(all, comm->ranks);
+    if (domains == 0)
+        return WF_OK;
+    joined.proxied = domains > 1;
+    comm->fabric = wf_fabric_make(&joined);
+    WF_TRY(wf_domains_map(comm, all, places, works, &trouble, err));
+    enum wf_cause cause = trouble.cause;
+    if (cause != WF_OK)
+        *err = trouble;
+    else if (*works)
+        cause = start_engine(comm, places, err);
+    WF_TRY(test_paths(comm, cause, "the network between all hosts", works, err));
     if (*works)
-        WF_TRY(vote(comm, cause, works, err));
-    if (*works && comm->device.gpu)
-        WF_TRY(vote(comm, wf_gpu_engine_verify(&comm->gpu, err), works, err));
+        *request = joined;
+    else
+        wf_view_destroy(&comm->view);
     return WF_OK;
+}
+
+/* Collective. Maps the ranks of each host alone. */
+static enum wf_cause map_hosts(struct wf_comm *comm, const struct offer *offers,
+                               struct wf_fabric_request request, struct wf_error *err)
+{
+    bool reachable = true, works;
+    for (int rank = 0; rank < comm->ranks && request.medium == WF_GPU_MEMORY; rank++)
+        if (!wf_session_is_remote(comm->session, rank))
+            reachable = reachable && wf_device_may_reach(&comm->device, &offers[rank].facts.uuid);
+    WF_TRY(try_medium(comm, request, reachable, &works, err));
+    if (works)
+        return WF_OK;
+    wf_view_destroy(&comm->view);
+    request.medium = WF_PINNED_MEMORY;
+    return try_medium(comm, request, true, &works, err);
 }
 
 /* Collective. */
@@ -224,16 +289,11 @@ static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers
     struct wf_fabric_request request = agree_on_request(offers, comm->ranks, sharers);
     if (request.medium == WF_NETWORK)
         return connect_cluster(comm, offers, request, err);
-    bool reachable = true, works;
-    for (int rank = 0; rank < comm->ranks && request.medium == WF_GPU_MEMORY; rank++)
-        if (!wf_session_is_remote(comm->session, rank))
-            reachable = reachable && wf_device_may_reach(&comm->device, &offers[rank].facts.uuid);
-    WF_TRY(try_medium(comm, request, reachable, &works, err));
-    if (!works) {
-        wf_view_destroy(&comm->view);
-        request.medium = WF_PINNED_MEMORY;
-        WF_TRY(try_medium(comm, request, true, &works, err));
-    }
+    bool joined = false;
+    if (request.proxied && request.medium == WF_GPU_MEMORY)
+        WF_TRY(try_domains(comm, offers, &request, &joined, err));
+    if (!joined)
+        WF_TRY(map_hosts(comm, offers, request, err));
     return request.proxied ? wf_proxied_connect(comm, err) : WF_OK;
 }
 

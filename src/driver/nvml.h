@@ -71,6 +71,7 @@ struct wf_nvml_field { /* nvmlFieldValue_t */
     X(nvmlInit, _v2, (void)) \
     X(nvmlDeviceGetCount, _v2, (unsigned *)) \
     X(nvmlDeviceGetHandleByIndex, _v2, (unsigned, wf_nvml_device *)) \
+    X(nvmlDeviceGetHandleByUUID, , (const char *, wf_nvml_device *)) \
     X(nvmlDeviceGetMigMode, , (wf_nvml_device, unsigned *, unsigned *)) \
     X(nvmlDeviceGetNvLinkState, , (wf_nvml_device, unsigned, int *)) \
     X(nvmlDeviceGetFieldValues, , (wf_nvml_device, int, struct wf_nvml_field *)) \

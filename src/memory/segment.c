@@ -50,6 +50,20 @@ enum wf_cause wf_segment_export(wf_cu_memory memory, int *fd, struct wf_error *e
     return WF_OK;
 }
 
+enum wf_cause wf_segment_create_in_fabric(const struct wf_device *gpu, uint64_t bytes,
+                                          wf_cu_memory *out, struct wf_cu_fabric_handle *handle,
+                                          struct wf_error *err)
+{
+    struct wf_cu_allocation properties = properties_of(gpu);
+    properties.handle_types = WF_CU_MEM_HANDLE_TYPE_FABRIC;
+    WF_TRY(WF_CU(err, cuMemCreate, out, bytes, &properties, 0));
+    enum wf_cause cause =
+        WF_CU(err, cuMemExportToShareableHandle, handle, *out, WF_CU_MEM_HANDLE_TYPE_FABRIC, 0);
+    if (cause != WF_OK)
+        WF_CU_CODE(cuMemRelease, *out);
+    return cause;
+}
+
 int wf_segment_allow(int ordinal, void *at, uint64_t bytes)
 {
     struct wf_cu_access access = { { WF_CU_MEM_LOCATION_TYPE_DEVICE, ordinal },

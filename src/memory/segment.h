@@ -21,6 +21,12 @@ enum wf_cause wf_segment_allocate(const struct wf_device *gpu, uint64_t bytes, w
                                   struct wf_error *err);
 enum wf_cause wf_segment_export(wf_cu_memory memory, int *fd, struct wf_error *err);
 
+/* Memory that any GPU of the same NVLink domain can import with *handle, for as long as the caller
+ * keeps *out or a mapping of it. */
+enum wf_cause wf_segment_create_in_fabric(const struct wf_device *gpu, uint64_t bytes,
+                                          wf_cu_memory *out, struct wf_cu_fabric_handle *handle,
+                                          struct wf_error *err);
+
 /* Maps `memory` at a reserved address for `gpu`, and gives up the handle whatever the outcome. */
 enum wf_cause wf_segment_place(const struct wf_device *gpu, wf_cu_memory memory, void *at,
                                uint64_t bytes, struct wf_error *err);

@@ -50,22 +50,34 @@ enum wf_cause wf_view_create(struct wf_view *out, const struct wf_device *gpu, i
     return WF_OK;
 }
 
+static char *end_of(const struct wf_view *view, int index)
+{
+    return view->base + (uint64_t)index * view->stride + view->mapped_bytes[index];
+}
+
+enum wf_cause wf_view_place(struct wf_view *view, const struct wf_device *gpu, int index,
+                            wf_cu_memory memory, uint64_t bytes, struct wf_error *err)
+{
+    WF_TRY(wf_segment_place(gpu, memory, end_of(view, index), bytes, err));
+    view->mapped_bytes[index] += bytes;
+    return WF_OK;
+}
+
 enum wf_cause wf_view_map(struct wf_view *view, const struct wf_device *gpu, int index, int fd,
                           uint64_t bytes, struct wf_error *err)
 {
-    char *at = view->base + (uint64_t)index * view->stride + view->mapped_bytes[index];
     if (gpu) {
         wf_cu_memory memory;
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes the descriptor as a pointer.
          */
         WF_TRY(WF_CU(err, cuMemImportFromShareableHandle, &memory, (void *)(intptr_t)fd,
                      WF_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
-        WF_TRY(wf_segment_place(gpu, memory, at, bytes, err));
-    } else {
-        if (mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
-            return wf_fail_errno(err, "cannot map %" PRIu64 " bytes of rank %d", bytes, index);
-        madvise(at, bytes, MADV_DONTFORK); /* A child must not keep the peers' memory alive. */
+        return wf_view_place(view, gpu, index, memory, bytes, err);
     }
+    char *at = end_of(view, index);
+    if (mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
+        return wf_fail_errno(err, "cannot map %" PRIu64 " bytes of rank %d", bytes, index);
+    madvise(at, bytes, MADV_DONTFORK); /* A child must not keep the peers' memory alive. */
     view->mapped_bytes[index] += bytes;
     return WF_OK;
 }

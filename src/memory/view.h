@@ -26,6 +26,10 @@ enum wf_cause wf_view_create(struct wf_view *out, const struct wf_device *gpu, i
 enum wf_cause wf_view_map(struct wf_view *view, const struct wf_device *gpu, int index, int fd,
                           uint64_t bytes, struct wf_error *err);
 
+/* The same for GPU memory, whose handle it gives up whatever the outcome. */
+enum wf_cause wf_view_place(struct wf_view *view, const struct wf_device *gpu, int index,
+                            wf_cu_memory memory, uint64_t bytes, struct wf_error *err);
+
 /* Lets the current context reach a host view that is mapped without gaps. */
 enum wf_cause wf_view_pin(struct wf_view *view, struct wf_error *err);
 

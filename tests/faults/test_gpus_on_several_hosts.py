@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from stub import stub
 
 from faults.puppets import (
     INVALID_USAGE,
@@ -99,6 +100,17 @@ def test_an_abort_ends_a_kernel_whose_puts_cannot_leave(device):
         frozen.freeze()
         sender.do("send 1000000 1; abort")
         sender.await_idle()
+
+
+def test_a_killed_rank_that_nvlink_reaches_on_another_host_is_named():
+    settings = stub.settings(**stub.with_nvlink("1"), NCCL_DEBUG="info")
+    with job_on("abc", "stub", **settings) as (victim, *others):
+        tell_all(others, "allreduce 300000; wait")
+        victim.kill()
+        for puppet in others:
+            puppet.fails(f"{victim.name} has exited")
+        assert all_do(others, "shrink; allreduce 300000; wait") == ["2"] * 2
+        assert others[0].await_log("2 ranks via GPU memory")
 
 
 def naps_of_proxy(puppet):

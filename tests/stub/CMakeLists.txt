@@ -60,6 +60,12 @@ target_include_directories(stub_abi SYSTEM PRIVATE ${WEFT_CUDA_HEADERS})
 set_target_properties(stub_abi PROPERTIES CXX_STANDARD 17)
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/headers "${WEFT_CUDA_HEADERS}")
 
+# In a folder of its own, so that only the tests of NVLink between hosts see it.
+add_library(stub_nvml MODULE nvml.c)
+target_include_directories(stub_nvml PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(stub_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
+
 add_executable(stub_mistakes mistakes.c)
 target_link_libraries(stub_mistakes PRIVATE stub_driver)
 

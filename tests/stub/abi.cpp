@@ -9,6 +9,7 @@ extern "C" {
 #include "abi.h"
 
 SAME_STRUCT(wf_cu_uuid, CUuuid);
+SAME_STRUCT(wf_cu_fabric_handle, CUmemFabricHandle);
 SAME_STRUCT(wf_cu_location, CUmemLocation);
 SAME_FIELD(wf_cu_location, type, CUmemLocation, type);
 SAME_FIELD(wf_cu_location, id, CUmemLocation, id);

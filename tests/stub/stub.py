@@ -15,6 +15,8 @@ Settings come from the environment. A GPU's number is its place in the machine, 
     STUB_IMPORTS_HIDDEN     0: memory of a GPU that the process cannot see cannot be imported
     STUB_NO_PEER            "all", or pairs such as "0>1,2>0": the first cannot map the second
     STUB_DISCARD_WRITES     the same form: it can, but only the writer sees what it writes
+    STUB_CLIQUES            a digit for each GPU: its NVLink domain, or 0 for none; see with_nvlink
+    STUB_IMEX               0: fabric handles are not permitted
     STUB_FAIL               "SYMBOL:N" makes each process's Nth call of that function fail
     STUB_FAIL_CODE          with this code (2, out of memory)
     STUB_BLOCK              a function that never returns
@@ -53,6 +55,11 @@ def settings(folder=FOLDER, **overrides):
         "NCCL_MAX_CTAS": 2,
         **overrides,
     }
+
+
+def with_nvlink(cliques):
+    """Keywords for settings() or run(): GPUs with fabric handles, and an NVML that knows them."""
+    return {"folder": f"{FOLDER}{os.pathsep}{FOLDER / 'nvml'}", "STUB_CLIQUES": cliques}
 
 
 def lacking(symbol, folder):

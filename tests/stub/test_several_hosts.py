@@ -1,6 +1,7 @@
 """The stub's eight GPUs dealt out to several hosts: paths, life cycles, driver faults and leaks."""
 
 import re
+from itertools import product
 
 import pytest
 from harness import WEFT
@@ -84,3 +85,48 @@ def test_the_benchmark_can_make_each_gpu_a_host():
 def test_any_failing_driver_call_fails_all_hosts_or_none():
     _, report = run("failing_init", "processes", "ab", **SMALL)
     assert report.injected.count("cuMemHostRegister_v2") == 2  # status pages, and the network's
+
+
+@pytest.mark.parametrize(
+    ("layout", "hosts", "cliques", "expected"),
+    [
+        ("rotated", "aabb", "1111", [DIRECT] * 4),
+        ("threads", "abcb", "1222", ["TCP", *[f"TCP and {DIRECT}"] * 3]),
+    ],
+)
+def test_hosts_that_nvlink_joins_map_each_other(layout, hosts, cliques, expected):
+    result, report = run("collectives", layout, hosts, **stub.with_nvlink(cliques))
+    assert paths(result) == expected
+    pairs = product(range(len(hosts)), repeat=2)
+    assert set(report.accesses) == {(a, b) for a, b in pairs if cliques[a] == cliques[b]}
+    assert "slower" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("cliques", "settings"), [("12", {}), ("10", {}), ("00", {}), ("11", {"NCCL_MNNVL_ENABLE": 0})]
+)
+def test_hosts_that_nvlink_does_not_join_use_the_network_quietly(cliques, settings):
+    result, _ = run("init", "isolated", "ab", **stub.with_nvlink(cliques), **settings)
+    assert paths(result) == ["TCP"] * 2
+    assert "slower" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "words"),
+    [
+        ("STUB_IMEX", 0, "NOT_PERMITTED.*nvidia-imex"),
+        ("STUB_NO_PEER", "2>0", "cuMemSetAccess"),
+        ("STUB_DISCARD_WRITES", "1>2", "from rank 1 never arrived at rank 2"),
+    ],
+)
+def test_nvlink_between_hosts_that_fails_its_test_gives_way_to_the_network(setting, value, words):
+    result, _ = run(
+        "collectives", "processes", "aab", **stub.with_nvlink("111"), **{setting: value}
+    )
+    assert paths(result) == ["TCP", *[f"TCP and {DIRECT}"] * 2]
+    assert re.search(f"using the network between all hosts, .*{words}", result.stderr)
+
+
+def test_any_failing_driver_call_with_nvlink_between_hosts_fails_all_or_none():
+    _, report = run("failing_init", "processes", "ab", **stub.with_nvlink("11"), **SMALL)
+    assert "cuMemImportFromShareableHandle" in report.injected

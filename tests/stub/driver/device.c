@@ -93,6 +93,8 @@ static int attribute_value(CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
         return settings.vmm;
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED:
+        return settings.fabric;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
         return CU_COMPUTEMODE_DEFAULT;
     default:

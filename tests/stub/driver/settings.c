@@ -49,6 +49,8 @@ void settings_read(void)
         .multiprocessors = (int)setting_number("STUB_MULTIPROCESSORS", 132),
         .memory_bytes = (size_t)setting_number("STUB_MEMORY_BYTES", 16L << 30),
         .vmm = setting_number("STUB_VMM", 1),
+        .fabric = getenv("STUB_CLIQUES") != NULL,
+        .imex = setting_number("STUB_IMEX", 1),
         .imports_hidden = setting_number("STUB_IMPORTS_HIDDEN", 1),
     };
     read_visible_devices();

@@ -54,7 +54,7 @@ struct settings {
     int gpus[STUB_GPUS], device_count; /* by ordinal */
     int architecture, multiprocessors;
     size_t memory_bytes;
-    bool vmm, imports_hidden;
+    bool vmm, imports_hidden, fabric, imex;
     bool no_peer[STUB_GPUS][STUB_GPUS], discards[STUB_GPUS][STUB_GPUS]; /* [accessor][owner] */
 };
 extern struct settings settings;

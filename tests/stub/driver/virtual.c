@@ -18,8 +18,8 @@ struct physical {
     int fd, gpu;
     size_t bytes;
     unsigned handles, mappings;
-    bool exportable;
-    ino_t inode; /* if this process made the memory, else 0 */
+    unsigned handle_types; /* as which it may be exported */
+    ino_t inode;           /* if this process made the memory, else 0 */
 };
 
 static struct list physicals;
@@ -96,7 +96,8 @@ static CUresult check_properties(const CUmemAllocationProp *properties)
         return CUDA_ERROR_NOT_SUPPORTED;
     if (properties->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
         properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
-        properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR ||
+        properties->requestedHandleTypes & ~(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR |
+                                             (settings.fabric ? CU_MEM_HANDLE_TYPE_FABRIC : 0)) ||
         properties->win32HandleMetaData)
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "the properties are not those of device memory");
     return device_check(properties->location.id);
@@ -140,10 +141,12 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
     TRY(check_properties(properties));
     TRY(check_granular(0, bytes));
     int gpu = settings.gpus[properties->location.id];
+    if (properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC && !settings.imex)
+        return CUDA_ERROR_NOT_PERMITTED;
     if (bytes > settings.memory_bytes)
         return CUDA_ERROR_OUT_OF_MEMORY;
     TRY(physical_create(handle, open_memory(gpu, bytes), gpu, true));
-    ((struct physical *)*handle)->exportable = properties->requestedHandleTypes;
+    ((struct physical *)*handle)->handle_types = properties->requestedHandleTypes;
     return CUDA_SUCCESS;
 }
 
@@ -168,18 +171,22 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemExportToShareableHandle(void *fd, CUmemGenericAllocationHandle handle,
+CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
                                       CUmemAllocationHandleType type, unsigned long long flags)
 {
     CALL(0);
     struct physical *physical = (struct physical *)handle;
     TRY(check_handle(physical));
-    if (flags || type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR || !physical->exportable)
+    if (flags || !(physical->handle_types & type))
         return CUDA_ERROR_INVALID_VALUE;
+    if (type == CU_MEM_HANDLE_TYPE_FABRIC) { /* As a real one, it keeps nothing alive. */
+        snprintf(shareable, sizeof(CUmemFabricHandle), "/proc/%d/fd/%d", getpid(), physical->fd);
+        return CUDA_SUCCESS;
+    }
     int copy = fcntl(physical->fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
         return CUDA_ERROR_OPERATING_SYSTEM;
-    *(int *)fd = copy;
+    *(int *)shareable = copy;
     return CUDA_SUCCESS;
 }
 
@@ -197,6 +204,17 @@ static bool read_name(int fd, int *gpu, pid_t *maker)
     return true;
 }
 
+static CUresult import_from_fabric(CUmemGenericAllocationHandle *handle, const char *path)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC), gpu;
+    pid_t maker;
+    if (fd >= 0 && read_name(fd, &gpu, &maker))
+        return physical_create(handle, fd, gpu, maker == getpid());
+    if (fd >= 0)
+        close(fd);
+    return MISUSE(CUDA_ERROR_INVALID_HANDLE, "the memory of that fabric handle is gone");
+}
+
 /* The descriptor stays the caller's. */
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shareable,
                                         CUmemAllocationHandleType type)
@@ -206,6 +224,8 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
     pid_t maker;
     if (!settings.vmm)
         return CUDA_ERROR_NOT_SUPPORTED;
+    if (type == CU_MEM_HANDLE_TYPE_FABRIC && settings.fabric)
+        return import_from_fabric(handle, shareable);
     if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR || !read_name(fd, &gpu, &maker))
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "descriptor %d is no exported memory", fd);
     if (!settings.imports_hidden && physical_device(&(struct physical){ .gpu = gpu }) < 0)
