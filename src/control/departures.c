@@ -232,9 +232,9 @@ void wf_departures_repeat(struct wf_session *session, int rank)
 
 void wf_session_stop(struct wf_session *session, const struct wf_error *why)
 {
-    struct wf_peer *self = &session->peers[session->rank];
     if (session->stopped.cause != WF_OK || session->left.cause != WF_OK)
         return;
+    struct wf_peer *self = &session->peers[session->rank];
     session->stopped = *why;
     pthread_cond_broadcast(&session->news);
     tell_all(session, WF_MESSAGE_STOP, why);

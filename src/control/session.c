@@ -56,7 +56,8 @@ static void on_message(struct wf_inbox *inbox, struct wf_message *message)
         wf_departures_repeat(session, asker);
     if (refuses(session)) {
         wf_control_refuse(message);
-    } else if (is_between(message, WF_MESSAGE_QUESTION, WF_MESSAGE_PROBE) &&
+    } else if ((is_between(message, WF_MESSAGE_QUESTION, WF_MESSAGE_PROBE) ||
+                type == WF_MESSAGE_VISIT) &&
                session->observer.message) {
         session->observer.message(session->observer.context, message);
     } else if (ends_joining(session, message)) {

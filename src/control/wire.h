@@ -60,6 +60,8 @@ enum wf_message_type {
     WF_MESSAGE_ASK,     /* these three as in enum wf_sweep_word */
     WF_MESSAGE_PART,
     WF_MESSAGE_RESULT,
+
+    WF_MESSAGE_VISIT, /* for an observer: its connection is to get this process's reports */
     WF_MESSAGE_TYPES,
 };
 

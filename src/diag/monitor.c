@@ -142,6 +142,10 @@ static void on_message(void *context, struct wf_message *message)
         wf_waits_hear(monitor, message);
     else if (message->frame.type == WF_MESSAGE_PROBE)
         wf_cycle_pass_on(monitor, message);
+    if (message->frame.type == WF_MESSAGE_VISIT && message->frame.has_fd == WF_FD_IS_THE_SOCKET) {
+        wf_ports_take_visitor(message->fd);
+        message->fd = -1;
+    }
     wf_message_destroy(message);
 }
 
@@ -152,11 +156,24 @@ static void leave_if_due(struct wf_monitor *monitor, bool after_call)
         wf_session_leave_locked(monitor->session, &monitor->farewell);
 }
 
+static void seek_hosts(struct wf_monitor *monitor)
+{
+    if (monitor->sought_hosts || !wf_session_has_members(monitor->session))
+        return;
+    monitor->sought_hosts = true;
+    int peer = 0;
+    while (peer < monitor->ranks && !wf_session_is_remote(monitor->session, peer))
+        peer++;
+    if (peer < monitor->ranks)
+        wf_ports_offer_referrals();
+}
+
 static void on_tick(void *context, uint64_t now_ns)
 {
     struct wf_monitor *monitor = context;
     wf_monitor_take_fault(monitor);
     leave_if_due(monitor, true);
+    seek_hosts(monitor);
     wf_waits_tick(monitor, now_ns);
     wf_ending_tick(monitor);
 }
@@ -245,6 +262,7 @@ enum wf_cause wf_monitor_start(struct wf_monitor *monitor, struct wf_error *err)
         monitor->started = true;
         wf_monitor_set_step(monitor, NULL);
         wf_session_settle(monitor->session);
+        seek_hosts(monitor);
         replay_departures(monitor);
         wf_ending_forget_failure();
     } else {

@@ -50,6 +50,7 @@ struct wf_monitor {
     bool failed, error_read, dumped;
     uint64_t failed_ns;
     bool sampling;
+    bool sought_hosts; /* it has looked whether any peer is remote */
     int64_t gpu_completed;
     struct wf_waits waits;
 };

@@ -1,4 +1,4 @@
-/* diag/ports.c: opening the two ports, and what their visitors get. */
+/* diag/ports.c: opening the ports, and what their visitors get. */
 #include "diag/ports.h"
 
 #include <netdb.h>
@@ -8,6 +8,7 @@
 
 #include "diag/collect.h"
 #include "diag/ras.h"
+#include "diag/referral.h"
 #include "diag/report_json.h"
 #include "diag/service.h"
 
@@ -24,12 +25,17 @@ static struct wf_service status = { .desk_count = WF_SERVICE_DESKS,
                                     .admit = is_user_or_root,
                                     .serve = serve_status };
 static struct wf_service ras = { .desk_count = RAS_DESKS, .serve = serve_ras };
+static struct wf_service referrals = { .desk_count = RAS_DESKS,
+                                       .admit = is_user_or_root,
+                                       .serve = wf_referral_serve };
+static uint64_t tail; /* of the sockets' names */
 static int users;
 
 static void forget(void)
 {
     wf_service_forget(&status);
     wf_service_forget(&ras);
+    wf_service_forget(&referrals);
     users = 0;
 }
 
@@ -177,9 +183,8 @@ static void open_ras_port(const char *text)
 static enum wf_cause open_status_socket(struct wf_error *err)
 {
     struct sockaddr_un name;
-    uint64_t tail;
     WF_TRY(wf_random_fill(&tail, sizeof tail, err));
-    socklen_t name_bytes = wf_status_socket_name(tail, &name);
+    socklen_t name_bytes = wf_status_socket_name(WF_STATUS_PREFIX, tail, &name);
     return wf_service_open(&status, (struct sockaddr *)&name, name_bytes, err);
 }
 
@@ -197,12 +202,27 @@ void wf_ports_retain(const struct wf_settings *settings)
         open_ras_port(settings->ras_address);
 }
 
+void wf_ports_offer_referrals(void)
+{
+    struct sockaddr_un name;
+    struct wf_error ignored;
+    socklen_t name_bytes = wf_status_socket_name(WF_REFERRAL_PREFIX, tail, &name);
+    if (status.open && !referrals.open)
+        wf_service_open(&referrals, (struct sockaddr *)&name, name_bytes, &ignored);
+}
+
+void wf_ports_take_visitor(int fd)
+{
+    wf_service_take(&status, fd);
+}
+
 void wf_ports_release(void)
 {
     wf_control_lock();
     if (--users == 0) {
         wf_service_close(&status);
         wf_service_close(&ras);
+        wf_service_close(&referrals);
     }
     wf_control_unlock();
 }

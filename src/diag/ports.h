@@ -6,3 +6,8 @@
  * Retaining may ask the resolver. A port that cannot be opened is logged, and is no error. */
 void wf_ports_retain(const struct wf_settings *settings);
 void wf_ports_release(void);
+
+/* These need the control lock. The first is for a process with peers on other hosts, and the second
+ * takes over the connection of a visitor from one (referral.h). */
+void wf_ports_offer_referrals(void);
+void wf_ports_take_visitor(int fd);

@@ -37,7 +37,8 @@ struct wf_report_wait {
     bool for_any;             /* it needs no peer in particular: any of them may end it */
 };
 
-/* Nobody asks a rank of another host for its report, so its peers say whether it answers them. */
+/* A rank of another host may be out of a survey's reach, so its peers say whether it answers them.
+ */
 enum wf_remoteness { WF_ON_THIS_HOST, WF_REMOTE_ANSWERING, WF_REMOTE_SILENT };
 
 struct wf_report_peer {

@@ -72,6 +72,14 @@ static void seat(struct wf_service *service, int fd)
     *desk = (struct wf_desk){ service, fd, -1, wf_now_ns() };
 }
 
+void wf_service_take(struct wf_service *service, int fd)
+{
+    if (fd >= 0 && service->open && leaves_enough(fd))
+        seat(service, fd);
+    else
+        hang_up(&fd);
+}
+
 /* A flood must not keep the control thread here. Whoever is left after a whole backlog came since
  * this call began, and so causes another. */
 static void accept_visitors(struct wf_port *port)

@@ -26,10 +26,13 @@ struct wf_service {
     struct wf_desk desks[WF_SERVICE_DESKS];
 };
 
-/* These three need the control lock, and the first two an open inbox. The service must last for
+/* These need the control lock, and the first three an open inbox. The service must last for
  * ever. It does not open if that would leave the program few descriptors. */
 enum wf_cause wf_service_open(struct wf_service *service, const struct sockaddr *address,
                               socklen_t address_bytes, struct wf_error *err);
+
+/* Takes over a visitor that has come some other way, and needs no admitting. */
+void wf_service_take(struct wf_service *service, int fd);
 
 /* Drops the visitors too. Their threads end shortly after. Takes a service that is not open. */
 void wf_service_close(struct wf_service *service);

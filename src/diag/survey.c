@@ -11,11 +11,14 @@
 
 #include "base/clock.h"
 #include "diag/dump.h"
+#include "diag/referral.h"
 #include "diag/report_json.h"
 
 #define LISTENING 0x10000 /* in the flags of /proc/net/unix */
 #define READ_BYTES (16 * WF_KIB)
-#define TRIES 3 /* A process that is ending, or has too many visitors, hangs up early. */
+#define TRIES 3       /* A process that is ending, or has too many visitors, hangs up early. */
+#define FAR_VISITS 32 /* at a time */
+#define SHORTEST_NS (250 * WF_MS) /* for a referral, once others have used up the time */
 
 struct visit {
     uint64_t tail, deadline_ns;
@@ -30,14 +33,15 @@ struct round {
     WF_ARRAY(struct visit) visits;
     struct pollfd *polls; /* of the open visits, and then of the asker */
     size_t open;
+    bool far; /* the visits are to other hosts */
     struct wf_error *err;
 };
 
-socklen_t wf_status_socket_name(uint64_t tail, struct sockaddr_un *out)
+socklen_t wf_status_socket_name(const char *prefix, uint64_t tail, struct sockaddr_un *out)
 {
     *out = (struct sockaddr_un){ .sun_family = AF_UNIX };
     int length =
-        snprintf(out->sun_path + 1, sizeof out->sun_path - 1, WF_STATUS_PREFIX "%016" PRIx64, tail);
+        snprintf(out->sun_path + 1, sizeof out->sun_path - 1, "%s%016" PRIx64, prefix, tail);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
@@ -144,6 +148,8 @@ static void hang_up(struct round *round, struct visit *visit, bool done)
 static enum wf_cause give_up(struct round *round, struct visit *visit)
 {
     hang_up(round, visit, true);
+    if (round->far) /* The ranks that wait for it can tell more. */
+        return WF_OK;
     struct wf_gap gap = { .pid = visit->pid, .silent = true, .stopped = is_stopped(visit->pid) };
     snprintf(gap.why, sizeof gap.why, "it %sdoes not answer", gap.stopped ? "is stopped and " : "");
     return add_gap(round->survey, &gap, round->err);
@@ -152,7 +158,7 @@ static enum wf_cause give_up(struct round *round, struct visit *visit)
 static enum wf_cause call(struct round *round, struct visit *visit, int fd)
 {
     struct sockaddr_un name;
-    socklen_t name_bytes = wf_status_socket_name(visit->tail, &name);
+    socklen_t name_bytes = wf_status_socket_name(WF_STATUS_PREFIX, visit->tail, &name);
     struct ucred peer;
     socklen_t peer_bytes = sizeof peer;
     visit->fd = fd;
@@ -196,10 +202,16 @@ static enum wf_cause take_answer(struct round *round, struct visit *visit)
     struct wf_error why;
     bool whole = wf_json_read(&document, visit->text.items, visit->text.count, &why) == WF_OK;
     bool good = whole && wf_survey_add(round->survey, &document, visit->pid, &why) == WF_OK;
+    struct wf_reply *reply =
+        good ? &round->survey->replies.items[round->survey->replies.count - 1] : NULL;
+    if (reply)
+        reply->tail = visit->tail;
+    if (reply && round->far)
+        wf_referral_translate(&reply->reports);
     if (visit->text.count == 0)
         wf_fail(&why, WF_REMOTE, WF_THIS_RANK, NULL, "it hangs up without an answer");
     hang_up(round, visit, whole || visit->tries == TRIES || visit->text.count > WF_JSON_MAX_BYTES);
-    if (good || !visit->done)
+    if (good || !visit->done || round->far)
         return WF_OK;
     struct wf_gap gap = { .pid = visit->pid };
     wf_error_text(&why, gap.why);
@@ -211,7 +223,8 @@ static enum wf_cause listen_to(struct round *round, struct visit *visit)
     while (visit->text.count <= WF_JSON_MAX_BYTES) {
         if (!WF_ARRAY_RESERVE(visit->text, READ_BYTES))
             return wf_fail_memory(round->err, "a process's reports");
-        ssize_t got = recv(visit->fd, visit->text.items + visit->text.count, READ_BYTES, 0);
+        ssize_t got =
+            recv(visit->fd, visit->text.items + visit->text.count, READ_BYTES, MSG_DONTWAIT);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return WF_OK;
         if (got <= 0)
@@ -250,16 +263,82 @@ static enum wf_cause serve_visits(struct round *round)
     return WF_OK;
 }
 
+static enum wf_cause finish_far_visits(struct round *round)
+{
+    while (round->open > 0)
+        WF_TRY(serve_visits(round));
+    round->visits.count = 0;
+    return WF_OK;
+}
+
+/* Takes over `referrer`. */
+static enum wf_cause follow_referrals(struct round *round, int referrer, uint64_t timeout_ns)
+{
+    struct pollfd polls[2] = { { referrer, POLLIN, 0 }, { round->rules->asker, 0, 0 } };
+    int wait_ms = (int)((timeout_ns + SHORTEST_NS) / WF_MS), fd;
+    char byte;
+    enum wf_cause cause = WF_OK;
+    for (int count = 0; cause == WF_OK && count < WF_MAX_RANKS && poll(polls, 2, wait_ms) > 0 &&
+                        wf_socket_receive(referrer, &byte, 1, &fd) > 0 && fd >= 0;
+         count++) {
+        round->visits.items[round->visits.count++] = (struct visit){
+            .deadline_ns = wf_now_ns() + round->rules->timeout_ns, .fd = fd, .tries = TRIES
+        };
+        if (++round->open == FAR_VISITS)
+            cause = finish_far_visits(round);
+    }
+    close(referrer);
+    return cause == WF_OK ? finish_far_visits(round) : cause;
+}
+
+static bool contains(const uint64_t *comms, size_t count, uint64_t comm)
+{
+    while (count > 0 && comms[count - 1] != comm)
+        count--;
+    return count > 0;
+}
+
+/* Once for each communicator that lacks some reports. */
+static enum wf_cause visit_other_hosts(struct round *round)
+{
+    const struct wf_survey *survey = round->survey;
+    WF_ARRAY(uint64_t) done = { 0 };
+    uint64_t deadline_ns = wf_now_ns() + round->rules->timeout_ns;
+    enum wf_cause cause = WF_OK;
+    round->far = true;
+    round->visits.count = 0;
+    for (size_t i = 0, near = survey->replies.count; i < near; i++)
+        for (size_t j = 0; cause == WF_OK && j < survey->replies.items[i].reports.ranks.count;
+             j++) {
+            const struct wf_report *report = &survey->replies.items[i].reports.ranks.items[j];
+            struct wf_referral_request request;
+            bool asked = true;
+            if (report->state == WF_RANK_JOINING || contains(done.items, done.count, report->comm))
+                continue;
+            if (wf_referral_prepare(survey, report, &request)) {
+                request.timeout_ns =
+                    wf_max(deadline_ns - wf_min(wf_now_ns(), deadline_ns), SHORTEST_NS);
+                int fd = wf_referral_ask(&survey->replies.items[i], &request);
+                asked = fd >= 0;
+                cause = asked ? follow_referrals(round, fd, request.timeout_ns) : WF_OK;
+            }
+            if (asked && WF_ARRAY_RESERVE(done, 1))
+                done.items[done.count++] = request.comm;
+        }
+    free(done.items);
+    return cause;
+}
+
 static enum wf_cause run_round(struct round *round)
 {
     WF_TRY(find_listeners(round));
-    round->polls = calloc(round->visits.count + 1, sizeof *round->polls);
-    if (!round->polls)
+    round->polls = calloc(round->visits.count + FAR_VISITS + 1, sizeof *round->polls);
+    if (!round->polls || !WF_ARRAY_RESERVE(round->visits, FAR_VISITS))
         return wf_fail_memory(round->err, "a survey");
     for (;;) {
         WF_TRY(start_visits(round));
         if (round->open == 0)
-            return WF_OK;
+            return visit_other_hosts(round);
         WF_TRY(serve_visits(round));
     }
 }

@@ -17,7 +17,8 @@
 struct wf_reply {
     struct wf_reports reports;
     int64_t time_ms;
-    int pid; /* as the kernel gave it here, which a container cannot make ambiguous; or 0 */
+    int pid;       /* as the kernel gave it here, which a container cannot make ambiguous; or 0 */
+    uint64_t tail; /* of its socket's name, if it has a pid */
 };
 
 /* A process or a file that gave no reports. */
@@ -41,7 +42,8 @@ struct wf_survey_rules {
     int asker;           /* a socket whose hang-up ends the survey with an error, or -1 */
 };
 
-/* Asks every process of this network namespace. Never call it on the control thread. */
+/* Asks every process of this network namespace, and then their peers on other hosts. Never call it
+ * on the control thread. */
 enum wf_cause wf_survey_live(struct wf_survey *survey, const struct wf_survey_rules *rules,
                              struct wf_error *err);
 
@@ -56,7 +58,7 @@ enum wf_cause wf_survey_add(struct wf_survey *survey, struct wf_json_document *d
 void wf_survey_destroy(struct wf_survey *survey);
 
 /* Returns the length of *out. */
-socklen_t wf_status_socket_name(uint64_t tail, struct sockaddr_un *out);
+socklen_t wf_status_socket_name(const char *prefix, uint64_t tail, struct sockaddr_un *out);
 
 /* The number below which descriptors must stay. */
 int wf_descriptor_limit(void);

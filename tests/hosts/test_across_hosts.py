@@ -169,14 +169,35 @@ def test_a_data_connection_that_is_cut_is_named():
         waiting.fails(waiting.name, other.name, "has been cut, although both are running")
 
 
-def test_weft_status_says_that_an_awaited_rank_is_on_another_host():
+def await_verdict(host, words):
+    deadline = time.monotonic() + 60
+    while words not in (text := host.do(f"{harness.WEFT} status || true")).splitlines()[0]:
+        assert time.monotonic() < deadline, text
+    return text
+
+
+def test_weft_status_sees_the_ranks_of_other_hosts():
+    with network(3) as net:
+        *waiting, late, frozen = net.job("abcc")
+        tell_all([*waiting, frozen], "allreduce 1")
+        text = await_verdict(net.hosts[0], f"{late.name}, which has not entered AllReduce 1")
+        assert "answers from 4 processes" in text
+        frozen.freeze()
+        for host in net.hosts:
+            assert "answers from 3 processes" in await_verdict(host, frozen.name)
+        frozen.thaw()
+        late.do("allreduce 1")
+        all_succeed([*waiting, frozen])
+
+
+def test_weft_status_says_that_an_awaited_rank_out_of_its_reach_is_on_another_host():
     with network(2) as net:
-        waiting, late = net.job("ab")
-        waiting.tell("allreduce 1")
-        deadline = time.monotonic() + 60
-        while "another host" not in (text := net.hosts[0].do(f"{harness.WEFT} status || true")):
-            assert time.monotonic() < deadline, text
-        assert f"{late.name}, which is on another host" in text.splitlines()[0]
+        waiting, late = net.job("ab", WEFT_PORT_RANGE="20000")
+        ports = re.findall(r":(\d+) +198.51.100.2:20000", net.hosts[0].do("ss -Htn"))
+        rules = [f"ip rule add priority 1 ipproto tcp sport {port} lookup main" for port in ports]
+        net.hosts[0].do(*rules, "ip rule add priority 2 ipproto tcp dport 20000 blackhole")
+        waiting.tell("recv 1 1")
+        await_verdict(net.hosts[0], f"{late.name}, which is on another host")
 
 
 APART = {rank: {"NCCL_HOSTID": rank} for rank in range(2)}

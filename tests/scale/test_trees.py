@@ -50,7 +50,7 @@ def join_in_order(puppets):
     unique_id = puppets[0].do("id")
     for puppet in puppets:
         puppet.tell(f"init {unique_id} {puppet.rank} {RANKS}")
-        await_that(lambda it=puppet: sockets_of(it) >= 5)  # Three listen.
+        await_that(lambda it=puppet: sockets_of(it) >= 5)  # Four listen.
         time.sleep(0.05)
     return unique_id
 
@@ -89,7 +89,7 @@ def test_a_rank_that_freezes_while_others_join_holds_them_up_only_until_it_wakes
         puppets[1].freeze()
         for puppet in puppets[2:]:
             puppet.tell(f"init {unique_id} {puppet.rank} {RANKS}")
-        await_that(lambda: all(sockets_of(it) >= 9 for it in puppets[2:]))  # They have the table.
+        await_that(lambda: all(sockets_of(it) > 12 for it in puppets[2:]))  # They have the table.
         puppets[1].thaw()
         all_succeed(puppets)
         all_do(puppets, "check 1")
