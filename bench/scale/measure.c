@@ -20,6 +20,7 @@ static const char usage[] =
     "Runs CPU ranks in network namespaces on a bridge (4 16  8 64  16 256); needs root and ip.\n"
     "Times are in ms, until the last rank is done: ncclCommInitRank; a first all-reduce; from a\n"
     "SIGKILL to the error; and weft_comm_shrink with another all-reduce. All results are checked.\n"
+    "CPU is what all ranks use for the first two.\n"
     "Descriptors and memory are for a rank, after the first all-reduce.\n";
 
 #define MAX_RANKS 1024
@@ -35,7 +36,7 @@ static struct board {
     ncclUniqueId id;
     uint64_t killed_ns;
     struct record {
-        uint64_t started_ns, done_ns[STEPS];
+        uint64_t started_ns, done_ns[STEPS], cpu_ns;
         long descriptors, private_kib;
     } ranks[MAX_RANKS];
     long shared_kib;
@@ -74,6 +75,13 @@ static long count_descriptors(void)
         count++;
     closedir(folder);
     return count;
+}
+
+static uint64_t cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * WF_SECOND + (uint64_t)used.tv_nsec;
 }
 
 /* Gives the call's result, and checks the sums if that is a success. */
@@ -120,10 +128,12 @@ static void live(int rank, int ranks)
         NCCL(ncclGetUniqueId(&board->id));
     pthread_barrier_wait(&board->all);
     record->started_ns = wf_now_ns();
+    record->cpu_ns = cpu_ns();
     NCCL(ncclCommInitRank(&comm, ranks, board->id, rank));
     record->done_ns[INIT] = wf_now_ns();
     NCCL(reduce(comm));
     record->done_ns[REDUCE] = wf_now_ns();
+    record->cpu_ns = cpu_ns() - record->cpu_ns;
     pthread_barrier_wait(&board->all);
     record->descriptors = count_descriptors();
     record->private_kib = read_kib("/proc/self/status", "RssAnon:") - private_kib;
@@ -140,19 +150,20 @@ static void live(int rank, int ranks)
 
 static void report(int hosts, int ranks)
 {
-    uint64_t started_ns = UINT64_MAX, last_ns[STEPS] = { 0 };
+    uint64_t started_ns = UINT64_MAX, last_ns[STEPS] = { 0 }, used_ns = 0;
     long descriptors = 0, most = 0, private_kib = 0;
     for (const struct record *it = board->ranks; it < board->ranks + ranks; it++) {
         for (int step = 0; step < STEPS; step++)
             last_ns[step] = wf_max(last_ns[step], it->done_ns[step]);
         started_ns = wf_min(started_ns, it->started_ns);
+        used_ns += it->cpu_ns;
         descriptors += it->descriptors;
         most = it->descriptors > most ? it->descriptors : most;
         private_kib += it->private_kib;
     }
-    printf("%5d %5d %8.1f %10.1f %8.1f %8.1f %8ld %8ld %11ld %10ld\n", hosts, ranks,
+    printf("%5d %5d %8.1f %10.1f %8.1f %8.1f %8.1f %8ld %8ld %11ld %10ld\n", hosts, ranks,
            (double)(last_ns[INIT] - started_ns) / WF_MS,
-           (double)(last_ns[REDUCE] - last_ns[INIT]) / WF_MS,
+           (double)(last_ns[REDUCE] - last_ns[INIT]) / WF_MS, (double)used_ns / WF_MS,
            (double)(last_ns[NOTICE] - board->killed_ns) / WF_MS,
            (double)(last_ns[SHRINK] - last_ns[NOTICE]) / WF_MS, descriptors / ranks, most,
            private_kib / ranks, board->shared_kib / ranks);
@@ -216,8 +227,9 @@ int main(int argc, char **argv)
         read_number(word[1], read_number(word[0], 1, MAX_HOSTS) + 1, MAX_RANKS);
     setenv("WEFT_DEVICE", "cpu", 1);
     setenv("WEFT_SOCKET_IFNAME", "eth0", 1);
-    printf("%5s %5s %8s %10s %8s %8s %8s %8s %11s %10s\n", "hosts", "ranks", "init", "all-reduce",
-           "error", "shrink", "mean fds", "most fds", "private KiB", "shared KiB");
+    printf("%5s %5s %8s %10s %8s %8s %8s %8s %8s %11s %10s\n", "hosts", "ranks", "init",
+           "all-reduce", "CPU", "error", "shrink", "mean fds", "most fds", "private KiB",
+           "shared KiB");
     for (char **word = words; *word; word += 2) {
         int status;
         if (spawn() == 0) {

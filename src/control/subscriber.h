@@ -20,6 +20,7 @@ void wf_session_unsubscribe(struct wf_session *session, struct wf_subscriber *su
 struct wf_frame wf_subscriber_frame(const struct wf_session *session,
                                     const struct wf_subscriber *subscriber, int peer, size_t bytes);
 
-/* Sends one. Messages to a peer keep their order. */
+/* Sends one. Messages to a peer keep their order. In a wide communicator the news that their sender
+ * has left may overtake those to another host, so one that matters needs an answer first. */
 enum wf_cause wf_subscriber_send(struct wf_session *session, const struct wf_subscriber *subscriber,
                                  int peer, const void *body, size_t bytes, struct wf_error *err);
