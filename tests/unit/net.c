@@ -6,54 +6,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "cases.h"
 #include "control/control.h"
 #include "net/net.h"
+#include "pair.h"
 #include "proto/atomic.h"
 
 #define FLAG_AT 1024 /* the first offset that a put may have */
 #define DATA_AT 4096
 #define SEGMENT_BYTES WF_MIB
 #define GUARD_BYTES 4096
-#define PATIENCE_NS (60 * WF_SECOND)
 
-#define MUST(call) EXPECT((call) == WF_OK, "%s", err.what)
-
-static struct wf_settings settings;
-static struct wf_session *session;
 static struct wf_net *net;
 static char *segment;
-static int rank, peer;
-static pid_t child;
-
-static void join(const int *ends)
-{
-    struct wf_error err;
-    struct wf_network_choice network;
-    struct wf_id id;
-    setenv("NCCL_HOSTID", rank ? "1" : "0", 1);
-    MUST(wf_settings_read(&settings, &err));
-    MUST(wf_network_choice_read(&settings, &network, &err));
-    wf_control_choose_network(&network);
-    MUST(wf_session_create((struct wf_session_observer){ 0 }, &session, &err));
-    if (rank == 0)
-        MUST(wf_root_create(NULL, &id, &err));
-    EXPECT((rank ? read(ends[0], &id, sizeof id) : write(ends[1], &id, sizeof id)) == sizeof id,
-           "the id is lost");
-    MUST(wf_session_join(session, &id, rank, 2, PATIENCE_NS / WF_MS, &err));
-    MUST(wf_session_await_members(session, &err));
-}
 
 static void start(void)
 {
     struct wf_error err;
-    int ends[2];
-    EXPECT(pipe(ends) == 0 && (child = fork()) >= 0, "no process");
-    rank = child == 0;
-    peer = !rank;
-    alarm(2 * PATIENCE_NS / WF_SECOND);
-    join(ends);
+    pair_start();
     segment = mmap(NULL, SEGMENT_BYTES + GUARD_BYTES, PROT_READ | PROT_WRITE,
                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     struct wf_net_request request = { .session = session,
@@ -70,13 +39,9 @@ static void start(void)
 static void finish(void)
 {
     struct wf_error err;
-    int status = 0;
     MUST(wf_session_agree(session, WF_OK, "finishing", &err));
     wf_net_destroy(net);
-    wf_fail(&err, WF_USAGE, WF_THIS_RANK, NULL, "it is done");
-    wf_session_leave(session, &err);
-    wf_session_destroy(session);
-    EXPECT(rank || (waitpid(child, &status, 0) == child && status == 0), "rank 1 has failed");
+    pair_finish();
 }
 
 static void drive(uint64_t since_ns)

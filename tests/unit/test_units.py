@@ -20,6 +20,11 @@ def test_in_the_protocols(case):
     run_case(case)
 
 
+@each_case("unit", "proxy")
+def test_in_the_proxy(case):
+    run_case(case)
+
+
 @each_case("unit", "session", "trees", "monitor")
 def test_in_the_control_plane(case):
     run_case(case)
