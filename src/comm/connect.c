@@ -158,11 +158,11 @@ static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct w
     enum wf_medium medium = comm->fabric.medium;
     const struct wf_device *gpu = medium == WF_GPU_MEMORY ? &comm->device : NULL;
     uint64_t bytes = comm->fabric.layout.segment_bytes;
-    int places[WF_MAX_RANKS], count = 0;
-    for (int rank = 0; rank < comm->ranks; rank++)
+    int places[WF_MAX_RANKS], count = 0, ranks = comm->ranks;
+    for (int rank = 0; rank < ranks; rank++)
         places[rank] = wf_session_is_remote(comm->session, rank) ? WF_NOT_MAPPED : count++;
     WF_TRY(wf_view_create(&comm->view, gpu, count, bytes, err));
-    for (int rank = 0; rank < comm->ranks; rank++)
+    for (int rank = 0; rank < ranks; rank++)
         if (places[rank] != WF_NOT_MAPPED)
             WF_TRY(wf_view_map(&comm->view, gpu, places[rank], fds[rank], bytes, err));
     if (medium == WF_PINNED_MEMORY)
