@@ -59,6 +59,9 @@ extern const struct wf_backend wf_plugin_backend, wf_fabric_backend;
 extern const struct wf_backend wf_tcp_backend;
 extern const struct wf_backend wf_verbs_backend;
 
+/* Each of them, the best first, with its name in WEFT_NET. NULL after the last. */
+const struct wf_backend *wf_net_candidate(int index, const char **name);
+
 struct wf_net_peer {
     bool remote;
     uint64_t doubted_ns; /* since when nothing has come from it, after it has left */

@@ -17,6 +17,14 @@ static const struct candidate {
 
 #define CANDIDATES ((int)WF_LENGTH(candidates))
 
+const struct wf_backend *wf_net_candidate(int index, const char **name)
+{
+    if (index >= CANDIDATES)
+        return NULL;
+    *name = candidates[index].name;
+    return candidates[index].backend;
+}
+
 /* The one that WEFT_NET names, or -1. Any other name may be that of a plugin's network. */
 static int find_wanted(const char *name)
 {
