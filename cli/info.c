@@ -6,6 +6,7 @@
 #include "command.h"
 #include "cpu/reduce.h"
 #include "gpu/image.h"
+#include "networks.h"
 #include "node/device.h"
 #include "plan/fabric.h"
 #include "preload.h"
@@ -17,8 +18,8 @@
 static const char help[] =
     "Usage: weft info [OPTION...]\n"
     "\n"
-    "Shows Weft's version, this machine's devices and transports, and every setting with its\n"
-    "value and source. Fails if a setting, the driver or the installation is broken.\n"
+    "Shows Weft's version, this machine's devices, transports and networks, and every setting\n"
+    "with its value and source. Fails if a setting, the driver or the installation is broken.\n"
     "\n"
     "  -v, --verbose   also explain each setting\n"
     "      --json      print one JSON object\n"
@@ -37,6 +38,8 @@ struct survey {
     int gpu_count;
     struct wf_gpu_facts gpus[MAX_GPUS];
     char problems[2][WF_ERROR_TEXT_BYTES]; /* of the library and of the driver */
+    struct wf_network_fact networks[WF_MAX_NETWORKS];
+    int network_count;
     int problem_count, bad_settings;
 };
 
@@ -67,6 +70,9 @@ static void take_survey(struct survey *survey)
         if (*read_setting(&wf_setting_table[i], &survey->settings, problem))
             survey->bad_settings++;
     }
+    /* Before the driver is opened, since this forks. */
+    if (survey->bad_settings == 0)
+        survey->network_count = wf_networks_survey(&survey->settings, survey->networks);
     struct wf_error err;
     if (wf_preload_find(survey->library, &err) != WF_OK)
         wf_error_text(&err, survey->problems[survey->problem_count++]);
@@ -151,6 +157,14 @@ static void print_text(const struct survey *survey, bool verbose)
         printf("Transport  %s: %s%s\n", wf_medium_name(medium), reason ? "no, " : "yes",
                reason ? reason : "");
     }
+    for (int i = 0; i < survey->network_count; i++) {
+        const struct wf_network_fact *fact = &survey->networks[i];
+        printf("Network    %s: %s, %s\n", fact->name,
+               !fact->usable     ? "no"
+               : fact->automatic ? "yes"
+                                 : "if WEFT_NET names it",
+               fact->detail);
+    }
     for (int i = 0; i < survey->problem_count; i++)
         printf("Error      %s\n", survey->problems[i]);
     print_settings(verbose);
@@ -180,6 +194,21 @@ static void write_transports(struct wf_json *json, const struct survey *survey)
         wf_json_string(json, "name", wf_medium_name(medium));
         wf_json_bool(json, "usable", !obstacle(survey, medium));
         wf_json_string(json, "reason", obstacle(survey, medium));
+        wf_json_end(json);
+    }
+    wf_json_end(json);
+}
+
+static void write_networks(struct wf_json *json, const struct survey *survey)
+{
+    wf_json_array(json, "networks");
+    for (int i = 0; i < survey->network_count; i++) {
+        const struct wf_network_fact *fact = &survey->networks[i];
+        wf_json_object(json, NULL);
+        wf_json_string(json, "name", fact->name);
+        wf_json_bool(json, "usable", fact->usable);
+        wf_json_bool(json, "automatic", fact->automatic);
+        wf_json_string(json, "detail", fact->detail);
         wf_json_end(json);
     }
     wf_json_end(json);
@@ -223,6 +252,7 @@ static void print_json(const struct survey *survey)
     wf_json_string(&json, "device", survey->gpu_count ? "gpu" : "cpu");
     write_gpus(&json, survey);
     write_transports(&json, survey);
+    write_networks(&json, survey);
     write_settings(&json);
     wf_json_array(&json, "errors");
     for (int i = 0; i < survey->problem_count; i++)

@@ -1,8 +1,8 @@
 /* job.h: running a job's processes on this machine, and leaving none behind. */
 #pragma once
 #include "mps.h"
+#include "proto/mesh.h"
 
-#define WF_MAX_RANKS 1024
 #define WF_DEFAULT_GRACE_S 3
 
 struct wf_job {

@@ -15,7 +15,7 @@ struct bench {
     struct wf_bench_options options;
     char paths[WF_MAX_CONTESTANTS][PATH_MAX];
     struct wf_contest contest;
-    int rank; /* as the environment has it, for messages */
+    struct wf_launch launch;
     bool wrong;
 };
 
@@ -75,12 +75,10 @@ static enum wf_cause sweep(struct bench *bench, bool window, struct wf_error *er
 static enum wf_cause set_up(struct bench *bench, struct wf_error *err)
 {
     struct wf_contest *contest = &bench->contest;
-    wf_watchdog_step("waiting for the other ranks on this machine");
-    WF_TRY(wf_team_join(&contest->team, err));
     if (bench->options.pin)
-        WF_TRY(pin(contest->team.rank, err));
+        WF_TRY(pin(bench->launch.local_rank, err));
     wf_watchdog_step("opening the device and the libraries");
-    WF_TRY(wf_engine_open(&contest->engine, contest->team.rank, err));
+    WF_TRY(wf_engine_open(&contest->engine, bench->launch.local_rank, err));
     for (int c = 0; c < contest->contestant_count; c++)
         WF_TRY(wf_library_open(&contest->contestants[c].library, bench->paths[c], err));
     return wf_contest_connect(contest, err);
@@ -89,7 +87,7 @@ static enum wf_cause set_up(struct bench *bench, struct wf_error *err)
 static enum wf_cause take_part(struct bench *bench, struct wf_error *err)
 {
     WF_TRY(set_up(bench, err));
-    if (bench->rank == 0)
+    if (bench->launch.rank == 0)
         wf_report_begin(&bench->contest);
     for (int window = 0; window < 2; window++)
         if (bench->options.buffers >> window & 1)
@@ -100,8 +98,8 @@ static enum wf_cause take_part(struct bench *bench, struct wf_error *err)
 /* Skips the exit handlers, in which a library that has failed may hang. */
 static _Noreturn void give_up(const struct bench *bench, const struct wf_error *err, int status)
 {
-    wf_command_failed(bench->rank, err);
-    if (bench->rank == 0)
+    wf_command_failed(bench->launch.rank, err);
+    if (bench->launch.rank == 0)
         wf_report_end(bench->options.json, err);
     _exit(status);
 }
@@ -114,18 +112,23 @@ static void expire(const struct wf_error *err, void *context)
 static int be_rank(void *context)
 {
     struct bench *bench = context;
-    const char *rank = getenv("RANK");
-    bench->rank = rank ? (int)strtol(rank, NULL, 10) : 0;
-    setenv("NCCL_SOCKET_IFNAME", "lo", false); /* All ranks are on this machine. */
-    if (bench->options.tcp && rank) {
+    struct wf_error err;
+    char rank[16];
+    if (wf_launch_read(&bench->launch, &err) != WF_OK)
+        return wf_command_failed(-1, &err);
+    snprintf(rank, sizeof rank, "%d", bench->launch.rank);
+    if (bench->launch.way == WF_LAUNCH_LOCAL)
+        setenv("NCCL_SOCKET_IFNAME", "lo", false);
+    if (bench->options.tcp) {
         setenv("NCCL_HOSTID", rank, true);
         setenv("NCCL_MNNVL_ENABLE", "0", true);
     }
-    struct wf_error err;
-    if (wf_watchdog_start(bench->options.timeout_s, expire, bench, &err) != WF_OK ||
+    if (wf_team_join(&bench->contest.team, &bench->launch, bench->options.timeout_s, &err) !=
+            WF_OK ||
+        wf_watchdog_start(bench->options.timeout_s, expire, bench, &err) != WF_OK ||
         take_part(bench, &err) != WF_OK)
         give_up(bench, &err, WF_EXIT_FAILED);
-    if (bench->rank == 0)
+    if (bench->launch.rank == 0)
         wf_report_end(bench->options.json, NULL);
     return wf_command_finish(bench->wrong ? WF_EXIT_FAILED : 0);
 }
@@ -163,7 +166,7 @@ int wf_bench_main(int argc, char **argv)
         wf_report_end(bench.options.json, &err);
         return wf_command_failed(-1, &err);
     }
-    if (bench.options.ranks == 0 && getenv("RANK") && getenv("WORLD_SIZE"))
+    if (bench.options.ranks == 0 && wf_launch_is_present())
         return be_rank(&bench);
     struct wf_job job = { .ranks = bench.options.ranks ? bench.options.ranks : DEFAULT_RANKS,
                           .mps = bench.options.no_mps ? WF_MPS_NEVER : WF_MPS_IF_SHARING,

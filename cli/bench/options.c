@@ -16,10 +16,10 @@
 const char wf_bench_help[] =
     "Usage: weft bench [OPTION...]\n"
     "\n"
-    "Times collectives on this machine, on its GPUs if it has any, and checks their results.\n"
+    "Times collectives, on GPUs if there are any, and checks their results.\n"
     "A LIST has commas between its items, or is the word \"all\".\n"
     "\n"
-    "  -n, --ranks N           start N ranks (2); without it, under `weft run -n`, be one rank\n"
+    "  -n, --ranks N           start N ranks here (2); without it, under a launcher, be one rank\n"
     "  -c, --collectives LIST  allreduce (the default), reduce, reducescatter, broadcast,\n"
     "                          allgather, alltoall, gather, scatter, sendrecv\n"
     "  -s, --sizes SIZES       bytes in a rank's larger buffer: sizes such as 8,1K,64M, and "

@@ -42,7 +42,10 @@ static void print_contestant(const struct wf_contest *contest, const struct wf_c
 static void print_head(const struct wf_contest *contest)
 {
     const struct wf_device *device = &contest->engine.device;
-    printf("# %d rank%s on %s", contest->team.ranks, contest->team.ranks > 1 ? "s" : "",
+    char hosts[32] = "";
+    if (contest->team.hosts > 1)
+        snprintf(hosts, sizeof hosts, " of %d hosts", contest->team.hosts);
+    printf("# %d rank%s%s on %s", contest->team.ranks, contest->team.ranks > 1 ? "s" : "", hosts,
            device->gpu ? device->facts.name : "the CPU");
     if (device->gpu)
         printf(", %d to a GPU, %s", contest->sharers,
@@ -83,6 +86,7 @@ static void write_head(const struct wf_contest *contest)
     const struct wf_device *device = &contest->engine.device;
     open_document();
     wf_json_integer(json, "ranks", contest->team.ranks);
+    wf_json_integer(json, "hosts", contest->team.hosts);
     wf_json_string(json, "device", device->gpu ? "gpu" : "cpu");
     wf_json_string(json, "gpu", device->gpu ? device->facts.name : NULL);
     wf_json_number(json, "ranks_per_gpu", device->gpu ? (double)contest->sharers : NAN);

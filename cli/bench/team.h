@@ -1,15 +1,17 @@
 /* bench/team.h: how the ranks of a benchmark talk without the libraries that they are timing. */
 #pragma once
 #include "job.h"
+#include "star.h"
 
 struct wf_team {
     int rank, ranks;
-    int sockets[WF_MAX_RANKS]; /* rank 0 has one for each other rank; those have [0] */
+    int hosts; /* only rank 0 knows */
+    struct wf_star star;
 };
 
-/* Collective. Meets the ranks that RANK, WORLD_SIZE and MASTER_PORT describe, on this machine. It
- * waits with no deadline of its own. The team lasts as long as the process. */
-enum wf_cause wf_team_join(struct wf_team *team, struct wf_error *err);
+/* Collective, and waits as wf_star_join does. The team lasts as long as the process. */
+enum wf_cause wf_team_join(struct wf_team *team, const struct wf_launch *launch, int timeout_s,
+                           struct wf_error *err);
 
 /* All of these are collective, and fail if a rank has exited. */
 

@@ -1,14 +1,18 @@
-/* doctor/agent.c: carrying out the orders that come through ssh. */
+/* doctor/agent.c: carrying out the orders that come through ssh or from rank 0. */
 #include "doctor/agent.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "command.h"
 #include "doctor/exam.h"
 #include "doctor/message.h"
 #include "doctor/traffic.h"
+#include "doctor/trial.h"
+#include "preload.h"
 #include "weft.h"
 
 #define IDLE_MS (3600 * 1000) /* The user may be thinking about a repair. */
@@ -17,7 +21,8 @@ struct agent {
     struct wf_exam_options options;
     char root[PATH_MAX], interfaces[256];
     struct wf_listener listener;
-    struct wf_probe server;
+    struct wf_probe server, rank;
+    struct wf_trial trial;
 };
 
 struct lookups {
@@ -122,6 +127,49 @@ static void call_peers(struct agent *agent, const struct wf_json_value *order,
     wf_json_end(answer);
 }
 
+static void start_rank(struct agent *agent, const struct wf_json_value *order)
+{
+    const char *id = wf_message_text(order, "id");
+    struct wf_trial *trial = &agent->trial;
+    *trial = (struct wf_trial){ .rank = wf_message_number(order, "rank", WF_MAX_HOSTS),
+                                .ranks = wf_message_number(order, "ranks", WF_TRIAL_RANKS),
+                                .timeout_s = agent->options.timeout_s,
+                                .interfaces = agent->interfaces,
+                                .first_port = wf_message_number(order, "first", UINT16_MAX),
+                                .last_port = wf_message_number(order, "last", UINT16_MAX),
+                                .error.what = "the library crashed or did not return" };
+    for (size_t i = 0; strlen(id) == 2 * sizeof trial->id && i < sizeof trial->id; i++)
+        trial->id.internal[i] = (char)strtol((char[]){ id[2 * i], id[2 * i + 1], 0 }, NULL, 16);
+    wf_probe_finish(&agent->server); /* The job may need its port. */
+    wf_probe_start(&agent->rank, wf_trial_run, trial, sizeof *trial,
+                   WF_TRIAL_LIMIT_MS(trial->timeout_s));
+}
+
+static void finish_rank(struct agent *agent, struct wf_json *answer)
+{
+    wf_probe_finish(&agent->rank);
+    wf_json_integer(answer, "outcome", agent->trial.outcome);
+    wf_json_string(answer, "error", agent->trial.error.what);
+    wf_json_integer(answer, "forward", agent->trial.megabits[0]);
+    wf_json_integer(answer, "backward", agent->trial.megabits[1]);
+}
+
+static void await_id(struct agent *agent, struct wf_json *answer)
+{
+    const struct wf_trial *trial = agent->rank.shared;
+    char id[2 * sizeof trial->id + 1];
+    while (trial && wf_now_ns() < agent->rank.deadline_ns &&
+           !atomic_load_explicit(&trial->has_id, memory_order_acquire))
+        poll(NULL, 0, 1);
+    if (!trial || !trial->id.internal[0]) {
+        finish_rank(agent, answer);
+        return;
+    }
+    for (size_t i = 0; i < sizeof trial->id; i++)
+        snprintf(id + 2 * i, 3, "%02x", (unsigned char)trial->id.internal[i]);
+    wf_json_string(answer, "id", id);
+}
+
 static bool obey(struct agent *agent, const struct wf_json_value *order)
 {
     const char *verb = wf_message_text(order, "do");
@@ -142,6 +190,16 @@ static bool obey(struct agent *agent, const struct wf_json_value *order)
         listen_for_peers(agent, order, &answer);
     } else if (strcmp(verb, "call") == 0) {
         call_peers(agent, order, &answer);
+    } else if (strcmp(verb, "library") == 0) {
+        char path[PATH_MAX];
+        wf_json_integer(&answer, "found", wf_preload_find(path, &(struct wf_error){ 0 }) == WF_OK);
+    } else if (strcmp(verb, "id") == 0 && !agent->rank.shared) {
+        start_rank(agent, order);
+        await_id(agent, &answer);
+    } else if (strcmp(verb, "sum") == 0) {
+        if (!agent->rank.shared)
+            start_rank(agent, order);
+        finish_rank(agent, &answer);
     }
     return wf_message_end(&answer);
 }

@@ -9,6 +9,11 @@
  *             -> address, port, interface, mtu, addresses; or error
  *   call      name, stream_ms, peers: [name, address, port, host]
  *             -> resolved, peers: [outcome, megabits, resolved]
+ *   library   -> found
+ *   id        rank, ranks, first, last: starts rank 0 of a job, and ends the listener
+ *             -> id; or as for sum
+ *   sum       id, and the same: starts another rank, and waits for the end of either
+ *             -> outcome, error, forward, backward
  *
  * Names are resolved only where `stream_ms` is 0. */
 #pragma once

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "doctor/mesh.h"
+#include "doctor/trial.h"
 
 #define LIST_BYTES 96
 
@@ -185,6 +186,26 @@ void wf_mesh_judge_transfers(const struct wf_mesh *mesh, const struct wf_paths *
         } else {
             wf_check_set(check, WF_UNSEEN, NULL, "needs a path that works");
         }
+    }
+}
+
+void wf_mesh_judge_links(const struct wf_mesh *mesh, const struct wf_paths *paths, const char *id)
+{
+    static const struct fault slow = { WF_PATH_SLOW, WF_PATH_SLOW };
+    bool lagging[WF_MAX_HOSTS];
+    int usual = wf_paths_usual_rate(paths);
+    for (struct wf_path *path = paths->items; path < paths->items + paths->count; path++)
+        if (path->megabits < usual / WF_SLOW_FACTOR)
+            path->outcome = WF_PATH_SLOW;
+    blame(mesh, paths, slow, lagging);
+    for (size_t i = 0; i < mesh->count; i++) {
+        char text[400] = "";
+        if (!lagging[i] || wf_report_check(&mesh->reports[i], id)->verdict != WF_PASS)
+            continue;
+        describe(mesh, paths, slow, i, text, sizeof text);
+        wf_check_set(wf_report_check(&mesh->reports[i], id), WF_WARN,
+                     "look at that host's link (`ethtool` or `ibstat`), cable and switch port",
+                     "every sum is right, but %s (the usual rate is %d Mbit/s)", text, usual);
     }
 }
 

@@ -1,4 +1,4 @@
-/* doctor/cluster.c: the steps of a run with --hosts. */
+/* doctor/cluster.c: the steps of a run on several hosts. */
 #include "doctor/cluster.h"
 
 #include <string.h>
@@ -88,6 +88,8 @@ enum wf_cause wf_cluster_examine(const struct wf_cluster_options *options,
                             .first_port = options->first_port,
                             .last_port = options->last_port };
     WF_TRY(wf_fleet_create(&mesh.fleet, reports, count, options->program, exam->timeout_s, err));
+    if (options->lines)
+        wf_fleet_adopt(mesh.fleet, options->lines);
     struct run run = { exam, reports };
     uint64_t limit_ms = wf_examine_limit_ms(exam) + SLACK_MS;
     wf_fleet_run(mesh.fleet,

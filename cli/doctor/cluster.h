@@ -5,6 +5,7 @@
 struct wf_cluster_options {
     struct wf_exam_options exam;
     const char *program; /* weft on the hosts, or NULL */
+    const int *lines;    /* in place of ssh, a socket to each host's agent; they are taken over */
     int first_port, last_port;
     bool yes;
 };

@@ -36,6 +36,7 @@ struct wf_fleet {
     struct wf_report *reports;
     size_t count;
     int login_s;
+    bool launched;
     char command[COMMAND_BYTES];
     struct pollfd polls[2 * WF_MAX_HOSTS];
     struct host hosts[];
@@ -85,6 +86,23 @@ enum wf_cause wf_fleet_create(struct wf_fleet **out, struct wf_report *reports, 
         fleet->hosts[i].line = fleet->hosts[i].errors = -1;
     *out = fleet;
     return WF_OK;
+}
+
+void wf_fleet_adopt(struct wf_fleet *fleet, const int *lines)
+{
+    fleet->launched = true;
+    for (size_t i = 0; i < fleet->count; i++) {
+        struct host *host = &fleet->hosts[i];
+        host->line = lines[i];
+        host->state = LOGGING_IN;
+        host->deadline_ns = wf_now_ns() + (uint64_t)fleet->login_s * WF_SECOND;
+    }
+}
+
+static struct wf_check *contact_check(struct wf_fleet *fleet, size_t index)
+{
+    return wf_report_check(&fleet->reports[index],
+                           fleet->launched ? WF_LAUNCHER_CHECK : WF_SSH_CHECK);
 }
 
 static void close_once(int *fd)
@@ -137,9 +155,10 @@ static void lose(struct wf_fleet *fleet, size_t index, const char *why, uint64_t
     struct host *host = &fleet->hosts[index];
     bool missing = hang_up(host, patience_ms) == WF_EXIT_NOT_FOUND;
     const char *said = last_line(host->complaint);
-    wf_check_set(wf_report_check(&fleet->reports[index], WF_SSH_CHECK), WF_FAIL,
-                 missing ? "install weft there, or give its path with --weft"
-                         : "see that `ssh HOST weft --version` works without a prompt",
+    wf_check_set(contact_check(fleet, index), WF_FAIL,
+                 fleet->launched ? "look at what the launcher says of that rank"
+                 : missing       ? "install weft there, or give its path with --weft"
+                                 : "see that `ssh HOST weft --version` works without a prompt",
                  "%s%s%.*s%s", missing ? "weft is not installed there" : why, *said ? " (" : "",
                  wf_first_line(said), said, *said ? ")" : "");
 }
@@ -219,7 +238,7 @@ static void take_message(struct wf_fleet *fleet, size_t index, const struct wf_r
         return;
     }
     hang_up(host, 0);
-    wf_check_set(wf_report_check(report, WF_SSH_CHECK), WF_FAIL, "install the same Weft everywhere",
+    wf_check_set(contact_check(fleet, index), WF_FAIL, "install the same Weft everywhere",
                  "it has Weft %s, whose doctor cannot talk to this one", report->weft);
 }
 

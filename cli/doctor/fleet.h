@@ -1,10 +1,11 @@
-/* doctor/fleet.h: an agent on every host, each behind its own ssh. */
+/* doctor/fleet.h: an agent on every host, behind its own ssh or started by a launcher. */
 #pragma once
 #include "doctor/message.h"
 #include "doctor/report.h"
 
-/* The id of the check that a host fails when it does not answer. */
+/* The ids of the check that a host fails when it does not answer. */
 #define WF_SSH_CHECK "ssh"
+#define WF_LAUNCHER_CHECK "launcher"
 
 struct wf_fleet;
 
@@ -23,6 +24,9 @@ struct wf_round {
  * path that it has here and then PATH. A host has `login_s` to start its agent. */
 enum wf_cause wf_fleet_create(struct wf_fleet **out, struct wf_report *reports, size_t count,
                               const char *program, int login_s, struct wf_error *err);
+
+/* Takes over a socket to each host's agent, which runs already. */
+void wf_fleet_adopt(struct wf_fleet *fleet, const int *lines);
 
 /* Logs in where that is still to do. A host that does not answer gets a failed check and takes no
  * part in later rounds. Progress goes to stderr. */

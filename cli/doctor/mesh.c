@@ -6,9 +6,9 @@
 #include <sys/random.h>
 
 #include "doctor/exam.h"
+#include "doctor/trial.h"
 
 #define STREAM_MS 200
-#define SLOW_FACTOR 4
 #define RETRIES 2 /* of a slow link, once the others are quiet */
 #define SLACK_S 10
 #define MOST_ROUNDS (4 + 2 * RETRIES)
@@ -205,20 +205,12 @@ static void test_paths(struct wf_mesh *mesh, struct wf_path *room)
     wf_mesh_judge_paths(mesh, &calling.paths);
 }
 
-static int ascending(const void *left, const void *right)
-{
-    int a = *(const int *)left, b = *(const int *)right;
-    return (a > b) - (a < b);
-}
-
-/* The upper quartile: among three hosts, one slow host has a part in most links. */
-static int usual_rate(const struct wf_paths *paths)
+int wf_paths_usual_rate(const struct wf_paths *paths)
 {
     int rates[2 * WF_MAX_HOSTS] = { 0 };
     for (size_t i = 0; i < paths->count; i++)
         rates[i] = paths->items[i].megabits;
-    qsort(rates, paths->count, sizeof *rates, ascending);
-    return rates[paths->count * 3 / 4];
+    return wf_usual_rate(rates, paths->count);
 }
 
 /* Round the ring one way and then the other, so that no host sends or receives two at once. */
@@ -234,7 +226,7 @@ static void test_transfers(struct wf_mesh *mesh, struct wf_path *room)
         run_calls(&callings[way], "timing transfers");
     }
     struct wf_paths all = { room, ways * count };
-    int usual = usual_rate(&all), slow = usual / SLOW_FACTOR;
+    int usual = wf_paths_usual_rate(&all), slow = usual / WF_SLOW_FACTOR;
     for (size_t retry = 0; slow > 0 && retry < RETRIES * ways; retry++) {
         callings[retry % ways].below_megabits = slow;
         run_calls(&callings[retry % ways], "timing slow links again");
@@ -267,6 +259,7 @@ enum wf_cause wf_mesh_test(struct wf_mesh *mesh, struct wf_error *err)
     if (cause == WF_OK && form_ring(mesh, ring) >= 2) {
         test_paths(mesh, room);
         test_transfers(mesh, room);
+        wf_mesh_test_sum(mesh, ring, form_ring(mesh, ring), room);
     }
     free(room);
     free(mesh->stations);

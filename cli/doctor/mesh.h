@@ -35,15 +35,24 @@ struct wf_mesh {
     char secret[WF_SECRET_BYTES + 1];
 };
 
-/* Adds the checks "names", "reach", "packets" and "transfer" to the hosts that answer, if there are
- * two of them. */
+/* Adds the checks "names", "reach", "packets", "transfer" and "all-reduce" to the hosts that
+ * answer, if there are two of them. */
 enum wf_cause wf_mesh_test(struct wf_mesh *mesh, struct wf_error *err);
+
+/* Its last step, for the `count` hosts of `ring`, which it may change. */
+void wf_mesh_test_sum(struct wf_mesh *mesh, size_t *ring, size_t count, struct wf_path *room);
 
 /* These add their checks to the hosts that listen. */
 void wf_mesh_judge_names(const struct wf_mesh *mesh, const struct wf_paths *paths);
 void wf_mesh_judge_paths(const struct wf_mesh *mesh, const struct wf_paths *paths);
 void wf_mesh_judge_transfers(const struct wf_mesh *mesh, const struct wf_paths *paths,
                              int usual_megabits);
+
+/* Finds the slow ones among good paths, and turns the check `id` of their hosts into a warning. */
+void wf_mesh_judge_links(const struct wf_mesh *mesh, const struct wf_paths *paths, const char *id);
+
+/* Of at most two paths for each host. */
+int wf_paths_usual_rate(const struct wf_paths *paths);
 
 /* Another host that has `address` too, or NULL. */
 const char *wf_mesh_owner(const struct wf_mesh *mesh, const char *address, size_t except);

@@ -63,7 +63,7 @@ void wf_probe_finish(struct wf_probe *probe)
 
 static void become_program(void *data)
 {
-    struct wf_launch *launch = data;
+    struct wf_program_call *launch = data;
     setenv("LC_ALL", "C", 1);
     if (dup2(launch->output, STDOUT_FILENO) >= 0 && dup2(launch->output, STDERR_FILENO) >= 0)
         execvp(launch->words[0], (char *const *)launch->words);
@@ -76,7 +76,7 @@ void wf_program_start(struct wf_program *program, const char *const *words, uint
     *program = (struct wf_program){ 0 };
     if (output < 0)
         return;
-    program->launch = (struct wf_launch){ .words = words, .output = output };
+    program->launch = (struct wf_program_call){ .words = words, .output = output };
     wf_probe_start(&program->probe, become_program, &program->launch, sizeof program->launch,
                    limit_ms);
 }

@@ -29,7 +29,7 @@ void wf_probe_finish(struct wf_probe *probe);
 /* A program from PATH. One that is not there ends as WF_NOT_RUN. */
 struct wf_program {
     struct wf_probe probe;
-    struct wf_launch {
+    struct wf_program_call {
         const char *const *words;
         int output;
         bool failed;

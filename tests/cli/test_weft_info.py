@@ -19,6 +19,23 @@ def usable(found):
     return [transport["name"] for transport in found["transports"] if transport["usable"]]
 
 
+def test_each_network_is_listed_with_what_stands_in_its_way(tmp_path):
+    absent = tmp_path / "libnccl-net-absent.so"
+    result = run(WEFT, "info", "--json", NCCL_NET_PLUGIN=absent, WEFT_IB_DISABLE=1)
+    networks = {it["name"]: it for it in json.loads(result.stdout)["networks"]}
+    assert list(networks) == ["plugin", "verbs", "libfabric", "tcp"]
+    assert networks["tcp"] == {"name": "tcp", "usable": True, "automatic": True, "detail": "TCP"}
+    assert not networks["plugin"]["usable"] and absent.name in networks["plugin"]["detail"]
+    assert not networks["verbs"]["automatic"]
+    assert "Network    tcp: yes, TCP\n" in run(WEFT, "info").stdout
+
+
+def test_the_secret_of_a_job_is_not_shown():
+    for words in ([], ["--json"]):
+        output = run(WEFT, "info", *words, WEFT_JOB_SECRET="sesame").stdout
+        assert "(hidden)" in output and "sesame" not in output
+
+
 def test_it_names_the_version_the_library_and_the_cpu():
     found = info()
     assert run(WEFT, "--version").stdout == f"weft {found['version']}\n"

@@ -12,7 +12,7 @@ def examine(cluster, **settings):
     return parse(cluster.doctor("--json", **settings))
 
 
-def odd(hosts, leave_out=("transfer",)):
+def odd(hosts, leave_out=("transfer", "all-reduce")):
     """A busy machine can make any link slow, so a warning of that counts only where it is meant."""
     found = {
         host: {n: s for n, s in troubles(checks).items() if s == "fail" or n not in leave_out}
@@ -60,9 +60,10 @@ def test_a_slow_link_is_named(tmp_path):
     cluster.on(2, "tc qdisc add dev eth0 root tbf rate 4mbit burst 32k latency 1s")
     hosts = examine(cluster)
     assert (odd(hosts), hosts["n02"]["transfer"]["status"]) == ({}, "warn")
-    assert re.search(
-        r"to 2 of 2 hosts \(n\[01,03\]\).*\([1-9] Mbit/s\)", said(hosts["n02"]["transfer"])
-    )
+    for check in (hosts["n02"]["transfer"], hosts["n02"]["all-reduce"]):
+        assert check["status"] == "warn"
+        assert re.search(r"to 2 of 2 hosts \(n\[01,03\]\).*\(\d\d? Mbit/s\)", said(check))
+    assert re.search(r"\([1-9] Mbit/s\)", said(hosts["n02"]["transfer"]))
 
 
 def test_a_wrong_name_is_laid_at_the_door_of_whoever_is_odd(tmp_path):

@@ -1,0 +1,173 @@
+/* doctor/trial.c: a verified all-reduce, and timed sends to both neighbours. */
+#include "doctor/trial.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "bench/library.h"
+#include "preload.h"
+
+#define LEAST_BYTES (32 * WF_KIB)
+#define MOST_BYTES (2 * WF_MIB)
+#define PASSES 5
+#define ENOUGH_NS (40 * WF_MS) /* a pass this long is the last */
+#define RETRIES 8              /* of slow links, one at a time */
+
+struct rank {
+    struct wf_trial *trial;
+    struct wf_library library;
+    ncclComm_t comm;
+    uint32_t words[MOST_BYTES / sizeof(uint32_t)];
+    int rates[2 * WF_TRIAL_RANKS], sorted[2 * WF_TRIAL_RANKS];
+};
+
+#define CALL(function, ...) WF_NCCL(err, &self->library, function, (__VA_ARGS__))
+#define SEND(data, bytes, peer) CALL(ncclSend, data, bytes, ncclUint8, peer, self->comm, NULL)
+#define RECEIVE(data, bytes, peer) CALL(ncclRecv, data, bytes, ncclUint8, peer, self->comm, NULL)
+
+static int ascending(const void *left, const void *right)
+{
+    int a = *(const int *)left, b = *(const int *)right;
+    return (a > b) - (a < b);
+}
+
+int wf_usual_rate(int *rates, size_t count)
+{
+    qsort(rates, count, sizeof *rates, ascending);
+    return count ? rates[count * 3 / 4] : 0;
+}
+
+static void set_environment(const struct wf_trial *trial)
+{
+    char seconds[16], ports[32] = "";
+    snprintf(seconds, sizeof seconds, "%d", trial->timeout_s);
+    if (trial->first_port)
+        snprintf(ports, sizeof ports, "%d-%d", trial->first_port, trial->last_port);
+    const char *const values[][2] = {
+        { "WEFT_DEVICE", "cpu" },         { "WEFT_COMM_BLOCKING", "1" },
+        { "WEFT_RAS_ENABLE", "0" },       { "WEFT_DUMP_DIR", "" },
+        { "WEFT_COMM_ID", "" },           { "NCCL_COMM_ID", "" },
+        { "WEFT_INIT_TIMEOUT", seconds }, { "WEFT_PEER_TIMEOUT", seconds },
+        { "WEFT_TIMEOUT", seconds },      { "WEFT_SOCKET_IFNAME", trial->interfaces },
+        { "WEFT_PORT_RANGE", ports },
+    };
+    for (size_t i = 0; i < WF_LENGTH(values); i++)
+        setenv(values[i][0], values[i][1], 1);
+}
+
+static enum wf_cause sum(struct rank *self, struct wf_error *err)
+{
+    const uint32_t count = WF_TRIAL_BYTES / sizeof(uint32_t), ranks = (uint32_t)self->trial->ranks;
+    for (uint32_t i = 0; i < count; i++)
+        self->words[i] = (i + 1) * 0x9e3779b1u * ((uint32_t)self->trial->rank + 1);
+    WF_TRY(CALL(ncclAllReduce, self->words, self->words, count, ncclUint32, ncclSum, self->comm,
+                NULL));
+    for (uint32_t i = 0; i < count; i++)
+        if (self->words[i] != (i + 1) * 0x9e3779b1u * (ranks * (ranks + 1) / 2))
+            return wf_fail(err, WF_REMOTE, WF_THIS_RANK, NULL, "a sum is wrong (element %u)", i);
+    return WF_OK;
+}
+
+/* The receiver answers each size, and each pass. A size of 0 is the end. */
+static enum wf_cause send_passes(struct rank *self, int way, int to, struct wf_error *err)
+{
+    uint64_t bytes = LEAST_BYTES, took_ns = 0;
+    int *best = &self->trial->megabits[way];
+    for (int pass = 0; pass < PASSES && (pass < 2 || took_ns < ENOUGH_NS); pass++) {
+        char answer;
+        WF_TRY(SEND(&bytes, sizeof bytes, to));
+        WF_TRY(RECEIVE(&answer, 1, to));
+        uint64_t start_ns = wf_now_ns();
+        WF_TRY(SEND(self->words, bytes, to));
+        WF_TRY(RECEIVE(&answer, 1, to));
+        took_ns = wf_now_ns() - start_ns + 1;
+        /* A shaper lets a short burst through, so a longer pass overrules a shorter one. */
+        int megabits = (int)wf_min(wf_div_up(bytes * 8000, took_ns), INT32_MAX);
+        *best = pass == PASSES - 1 && *best > megabits ? *best : megabits;
+        bytes = took_ns < ENOUGH_NS ? wf_min(4 * bytes, MOST_BYTES) : bytes;
+    }
+    bytes = 0;
+    return SEND(&bytes, sizeof bytes, to);
+}
+
+static enum wf_cause receive_passes(struct rank *self, int from, struct wf_error *err)
+{
+    for (uint64_t bytes = 0;;) {
+        WF_TRY(RECEIVE(&bytes, sizeof bytes, from));
+        if (bytes == 0 || bytes > MOST_BYTES)
+            return WF_OK;
+        WF_TRY(SEND("", 1, from));
+        WF_TRY(RECEIVE(self->words, bytes, from));
+        WF_TRY(SEND("", 1, from));
+    }
+}
+
+/* Does this rank's part, if it has one. */
+static enum wf_cause time_link(struct rank *self, int from, int way, struct wf_error *err)
+{
+    struct wf_trial *trial = self->trial;
+    int to = (from + (way ? trial->ranks - 1 : 1)) % trial->ranks;
+    if (trial->rank != from)
+        return trial->rank == to ? receive_passes(self, from, err) : WF_OK;
+    int before = trial->megabits[way];
+    WF_TRY(send_passes(self, way, to, err));
+    trial->megabits[way] = before > trial->megabits[way] ? before : trial->megabits[way];
+    return WF_OK;
+}
+
+static enum wf_cause share_rates(struct rank *self, struct wf_error *err)
+{
+    return CALL(ncclAllGather, self->trial->megabits, self->rates, 2, ncclInt, self->comm, NULL);
+}
+
+/* All ranks go through the links in one order, so they cannot wait in a cycle. */
+static enum wf_cause time_links(struct rank *self, struct wf_error *err)
+{
+    int ranks = self->trial->ranks;
+    for (int turn = 0; turn < 4; turn++)
+        for (int from = turn % 2; from < ranks; from += 2)
+            WF_TRY(time_link(self, from, turn / 2, err));
+    WF_TRY(share_rates(self, err));
+    memcpy(self->sorted, self->rates, sizeof self->sorted);
+    int slow = wf_usual_rate(self->sorted, 2 * (size_t)ranks) / WF_SLOW_FACTOR;
+    for (int i = 0, retries = 0; i < 2 * ranks && retries < RETRIES; i++) {
+        if (self->rates[i] >= slow)
+            continue;
+        retries++;
+        WF_TRY(time_link(self, i / 2, i % 2, err));
+        WF_TRY(share_rates(self, err));
+    }
+    return WF_OK;
+}
+
+static enum wf_cause take_part(struct rank *self, struct wf_error *err)
+{
+    struct wf_trial *trial = self->trial;
+    if (trial->rank == 0)
+        WF_TRY(CALL(ncclGetUniqueId, &trial->id));
+    atomic_store_explicit(&trial->has_id, true, memory_order_release); /* The agent acquires. */
+    WF_TRY(CALL(ncclCommInitRank, &self->comm, trial->ranks, trial->id, trial->rank));
+    WF_TRY(sum(self, err));
+    WF_TRY(time_links(self, err));
+    return CALL(ncclCommDestroy, self->comm);
+}
+
+void wf_trial_run(void *data)
+{
+    static struct rank self;
+    static char path[PATH_MAX];
+    struct wf_trial *trial = self.trial = data;
+    struct wf_error *err = &trial->error;
+    set_environment(trial);
+    if (wf_preload_find(path, err) == WF_OK && wf_library_open(&self.library, path, err) == WF_OK) {
+        trial->outcome = WF_TRIAL_FAILED;
+        if (take_part(&self, err) == WF_OK)
+            trial->outcome = WF_TRIAL_GOOD;
+        else if (err->cause == WF_SYSTEM && self.library.ncclGetLastError) /* That is shorter. */
+            snprintf(err->what, sizeof err->what, "%s", self.library.ncclGetLastError(NULL));
+    }
+    atomic_store_explicit(&trial->has_id, true, memory_order_release);
+}
