@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <unistd.h>
+#include <weft.h>
 
 #include "rig/check.h"
 #include "rig/device.h"
@@ -33,7 +34,10 @@ ncclUniqueId comm_new_id(int rank)
 ncclComm_t comm_create(int rank, int ranks)
 {
     ncclComm_t comm;
-    OK(ncclCommInitRank(&comm, ranks, comm_new_id(rank), rank));
+    if (ranks == crew_launched_size())
+        OK(weft_comm_init_from_env(&comm));
+    else
+        OK(ncclCommInitRank(&comm, ranks, comm_new_id(rank), rank));
     return comm_adopt(comm);
 }
 

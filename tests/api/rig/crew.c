@@ -1,6 +1,7 @@
 /* rig/crew.c: starting the ranks, taking them through the jobs, and keeping the deadline. */
 #include "rig/crew.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -32,6 +33,7 @@ static struct board {
     struct meeting whole_crew, this_job;
     unsigned departed; /* a bit for each rank */
     atomic_bool failed;
+    atomic_bool ready; /* Not relaxed: it publishes the lock to ranks that a launcher started. */
     atomic_int job_index;
     atomic_llong deadline_ms;
     int values[MAX_RANKS];
@@ -42,6 +44,7 @@ static struct {
     const struct job *jobs;
     int job_count, size;
     bool as_threads;
+    bool launched;
 } crew;
 
 static _Thread_local int my_rank;
@@ -66,6 +69,11 @@ const struct job *job_current(void)
 bool crew_is_threads(void)
 {
     return crew.as_threads;
+}
+
+int crew_launched_size(void)
+{
+    return crew.launched ? crew.size : 0;
 }
 
 static int players(const struct job *job)
@@ -301,13 +309,24 @@ static int fork_ranks(void)
     return atomic_load_explicit(&board->failed, memory_order_relaxed);
 }
 
-static void create_board(void)
+/* In a file if there is a `path`. */
+static void map_board(const char *path)
 {
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+    board = path && ftruncate(fd, sizeof *board) != 0
+                ? MAP_FAILED
+                : mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | (path ? 0 : MAP_ANONYMOUS), fd, 0);
     if (board == MAP_FAILED) {
-        perror("mmap");
+        perror("cannot map the board");
         exit(1);
     }
+    if (path)
+        close(fd);
+}
+
+static void prepare_board(void)
+{
     pthread_mutexattr_t lock;
     pthread_mutexattr_init(&lock);
     pthread_mutexattr_setpshared(&lock, PTHREAD_PROCESS_SHARED);
@@ -316,17 +335,43 @@ static void create_board(void)
     pthread_condattr_init(&condition);
     pthread_condattr_setpshared(&condition, PTHREAD_PROCESS_SHARED);
     pthread_cond_init(&board->changed, &condition);
+    set_deadline(START_S);
+    atomic_store_explicit(&board->ready, true, memory_order_release);
+}
+
+static int be_launched_rank(const char *path)
+{
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    rank = rank ? rank : getenv("SLURM_PROCID");
+    my_rank = rank ? (int)strtol(rank, NULL, 10) : 0;
+    crew.launched = true;
+    map_board(path);
+    if (my_rank == 0)
+        prepare_board();
+    while (!atomic_load_explicit(&board->ready, memory_order_acquire))
+        pause_ms(1);
+    return host_ranks(my_rank, 1);
+}
+
+int crew_size(const struct job *jobs, int job_count)
+{
+    int size = 0;
+    for (int i = 0; i < job_count; i++)
+        if (players(&jobs[i]) > size)
+            size = players(&jobs[i]);
+    return size;
 }
 
 int crew_run(const struct job *jobs, int job_count, bool as_threads)
 {
+    const char *shared_board = getenv("TEST_BOARD");
     crew.jobs = jobs;
     crew.job_count = job_count;
     crew.as_threads = as_threads;
-    for (int i = 0; i < job_count; i++)
-        if (players(&jobs[i]) > crew.size)
-            crew.size = players(&jobs[i]);
-    create_board();
-    set_deadline(START_S);
+    crew.size = crew_size(jobs, job_count);
+    if (shared_board)
+        return be_launched_rank(shared_board);
+    map_board(NULL);
+    prepare_board();
     return as_threads ? host_ranks(0, crew.size) : fork_ranks();
 }

@@ -7,6 +7,12 @@
  * the run. Returns the exit status. */
 int crew_run(const struct job *jobs, int job_count, bool as_threads);
 
+/* How many ranks those jobs take. */
+int crew_size(const struct job *jobs, int job_count);
+
+/* That number if a launcher has started the ranks, or else 0. */
+int crew_launched_size(void);
+
 bool crew_is_threads(void);
 
 /* The digit of the host that the current job puts a rank on, or 0 if it names none. */

@@ -8,11 +8,14 @@
 
 static const char usage[] =
     "usage: scenarios processes|threads NAME[,OPTION=VALUE]... ...\n"
+    "       scenarios size NAME[,OPTION=VALUE]... ...\n"
     "       scenarios list\n"
     "\n"
     "Runs each named scenario, with processes or threads as its ranks. Any unambiguous start of\n"
     "a name will do. WEFT_DEVICE=gpu puts the buffers on the GPU; processes then need\n"
     "`weft run --mps`, and threads CUDA_DEVICE_MAX_CONNECTIONS=32.\n"
+    "With TEST_BOARD=FILE, a new file, each process is one rank that srun or mpirun has started;\n"
+    "`size` prints how many there must be.\n"
     "\n"
     "  ranks=N       1 to 16; each scenario has a default\n"
     "  deadline=S    seconds (20)\n"
@@ -49,7 +52,8 @@ int main(int argc, char **argv)
         return 0;
     }
     bool as_threads = argc > 1 && strcmp(argv[1], "threads") == 0;
-    if (argc < 3 || (!as_threads && strcmp(argv[1], "processes") != 0)) {
+    bool counting = argc > 1 && strcmp(argv[1], "size") == 0;
+    if (argc < 3 || (!as_threads && !counting && strcmp(argv[1], "processes") != 0)) {
         fputs(usage, stderr);
         return 2;
     }
@@ -60,8 +64,10 @@ int main(int argc, char **argv)
     for (int i = 0; valid && i < count; i++)
         valid = job_parse(&jobs[i], argv[2 + i]) && fits(&jobs[i], as_threads, i, count);
     /* The watchdog reads the jobs until the process ends. */
-    if (valid)
+    if (valid && !counting)
         exit(crew_run(jobs, count, as_threads));
+    if (valid)
+        printf("%d\n", crew_size(jobs, count));
     free(jobs);
-    return 2;
+    return valid ? 0 : 2;
 }
