@@ -2,9 +2,10 @@
 
 import json
 import re
+import sys
 
 import pytest
-from harness import WEFT
+from harness import ROOT, WEFT
 
 from launchers.cluster import cluster
 from launchers.test_launchers import under_each
@@ -68,3 +69,11 @@ def test_a_rank_that_cannot_reach_rank_0_is_listed_and_reports_for_itself():
     assert "did not reach rank 0 on a" in found["rank2"]["launcher"]["detail"]
     assert "c: FAILED" in result.stderr
     assert "for rank 2, rank 0 cannot be reached: 198.51.100.1:70" in result.stderr
+
+
+def test_the_benchmark_of_the_line_rate_runs_on_links_that_are_shaped(hosts, tmp_path):
+    words = ("--weft", WEFT, "--hosts", 2, "--megabits", 200, "--sizes", "2M", "--batches", 1)
+    hosts.do("a", sys.executable, ROOT / "bench/line_rate.py", *words, "--json", tmp_path / "out")
+    rows = json.loads((tmp_path / "out").read_text())["results"]
+    assert [row["collective"] for row in rows] == ["allreduce", "allgather", "alltoall"]
+    assert all(row["correct"] and 0 < row["share"] < 1.5 for row in rows)  # A burst passes at once.
