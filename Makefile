@@ -8,6 +8,9 @@
 #                             NET may also be libfabric, plugin, or verbs on a stand-in library
 #   make verbs-test           runs those suites on real verbs, in an emulated guest with Soft-RoCE
 #   make trees-test           runs the contract, fault and chaos suites with the control plane of large jobs
+#   make slurm-test           runs the collective and fault suites on ranks that Slurm starts, as root;
+#                             MPI may be pmix, pmi2 or none
+#   make mpirun-test          the same under the mpirun of Open MPI
 #   make chaos                kills, stops, aborts and revokes ranks for ROUNDS=1000 rounds from SEED=1
 #   make install PREFIX=DIR
 #   make release NVCC=PATH    builds $(BUILD)/release/weft with the nvcc of CUDA 12.9
@@ -25,6 +28,7 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 ROUNDS ?= 1000
 SEED ?= 1
+MPI ?= pmix
 NET ?= tcp
 
 tool = $(PYTHON) tools/with_tool.py "$(BUILD)/tools"
@@ -38,7 +42,8 @@ define build
 @$(cmake) --build "$(1)" --parallel $(JOBS)
 endef
 
-.PHONY: all local demo test gpu gpu-test hosts-test verbs-test trees-test chaos install release clean
+.PHONY: all local demo test gpu gpu-test hosts-test verbs-test trees-test slurm-test mpirun-test \
+	chaos install release clean
 .NOTPARALLEL:
 
 all:
@@ -76,6 +81,15 @@ verbs-test: local
 trees-test: local
 	WEFT_TEST_DIRECT_RANKS=1 $(pytest) -m "not gpu" tests/api/test_api_cpu.py tests/faults \
 	tests/recovery tests/chaos $(PYTEST_FLAGS)
+
+launched = WEFT_TEST_NET="$(NET)" WEFT_TEST_LAUNCHER="$(1)" $(pytest) -m "not gpu" \
+	tests/launchers/test_scenarios.py tests/faults $(PYTEST_FLAGS)
+
+slurm-test: local
+	$(call launched,srun-$(MPI))
+
+mpirun-test: local
+	$(call launched,mpirun)
 
 chaos: local
 	"$(BUILD)/tests/chaos_run" rounds=$(ROUNDS) seed=$(SEED)

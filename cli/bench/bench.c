@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "bench/report.h"
 #include "bench/watchdog.h"
 #include "command.h"
@@ -123,9 +124,11 @@ static int be_rank(void *context)
         setenv("NCCL_HOSTID", rank, true);
         setenv("NCCL_MNNVL_ENABLE", "0", true);
     }
-    if (wf_team_join(&bench->contest.team, &bench->launch, bench->options.timeout_s, &err) !=
-            WF_OK ||
-        wf_watchdog_start(bench->options.timeout_s, expire, bench, &err) != WF_OK ||
+    int timeout_s = bench->options.timeout_s;
+    uint64_t deadline_ns = wf_now_ns() + (uint64_t)timeout_s * WF_SECOND;
+    if (wf_team_join(&bench->contest.team, &bench->launch, timeout_s, &err) != WF_OK)
+        give_up(bench, &err, wf_now_ns() >= deadline_ns ? WF_EXIT_TIMEOUT : WF_EXIT_FAILED);
+    if (wf_watchdog_start(timeout_s, expire, bench, &err) != WF_OK ||
         take_part(bench, &err) != WF_OK)
         give_up(bench, &err, WF_EXIT_FAILED);
     if (bench->launch.rank == 0)

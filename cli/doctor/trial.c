@@ -12,9 +12,13 @@
 
 #define LEAST_BYTES (32 * WF_KIB)
 #define MOST_BYTES (2 * WF_MIB)
-#define PASSES 5
-#define ENOUGH_NS (40 * WF_MS) /* a pass this long is the last */
-#define RETRIES 8              /* of slow links, one at a time */
+#define LONG_PASS_NS (40 * WF_MS) /* after which passes grow no more */
+#define FIRST_TRY_NS (10 * WF_MS)
+#define RETRY_NS (400 * WF_MS)
+
+/* Slow links are timed again one at a time: at most so many, and until so many have stayed slow. */
+#define RETRIES 64
+#define CONFIRMED 8
 
 struct rank {
     struct wf_trial *trial;
@@ -71,23 +75,35 @@ static enum wf_cause sum(struct rank *self, struct wf_error *err)
     return WF_OK;
 }
 
-/* The receiver answers each size, and each pass. A size of 0 is the end. */
-static enum wf_cause send_passes(struct rank *self, int way, int to, struct wf_error *err)
+static enum wf_cause send_pass(struct rank *self, int to, uint64_t bytes, uint64_t *took_ns,
+                               struct wf_error *err)
+{
+    char answer;
+    WF_TRY(SEND(&bytes, sizeof bytes, to));
+    WF_TRY(RECEIVE(&answer, 1, to));
+    uint64_t start_ns = wf_now_ns();
+    WF_TRY(SEND(self->words, bytes, to));
+    WF_TRY(RECEIVE(&answer, 1, to));
+    *took_ns = wf_now_ns() - start_ns + 1;
+    return WF_OK;
+}
+
+/* The best pass of full length counts: a shaper lets short ones through, and a busy host spoils
+ * some. A retry ends as soon as it reaches its `goal`. A size of 0 tells the receiver of the end.
+ */
+static enum wf_cause send_passes(struct rank *self, int way, int to, int goal, struct wf_error *err)
 {
     uint64_t bytes = LEAST_BYTES, took_ns = 0;
+    uint64_t end_ns = wf_now_ns() + (goal ? RETRY_NS : FIRST_TRY_NS);
     int *best = &self->trial->megabits[way];
-    for (int pass = 0; pass < PASSES && (pass < 2 || took_ns < ENOUGH_NS); pass++) {
-        char answer;
-        WF_TRY(SEND(&bytes, sizeof bytes, to));
-        WF_TRY(RECEIVE(&answer, 1, to));
-        uint64_t start_ns = wf_now_ns();
-        WF_TRY(SEND(self->words, bytes, to));
-        WF_TRY(RECEIVE(&answer, 1, to));
-        took_ns = wf_now_ns() - start_ns + 1;
-        /* A shaper lets a short burst through, so a longer pass overrules a shorter one. */
-        int megabits = (int)wf_min(wf_div_up(bytes * 8000, took_ns), INT32_MAX);
-        *best = pass == PASSES - 1 && *best > megabits ? *best : megabits;
-        bytes = took_ns < ENOUGH_NS ? wf_min(4 * bytes, MOST_BYTES) : bytes;
+    for (bool over = false; !over;) {
+        WF_TRY(send_pass(self, to, bytes, &took_ns, err));
+        if (bytes == MOST_BYTES || took_ns >= LONG_PASS_NS) {
+            *best = (int)wf_max(*best, wf_min(wf_div_up(bytes * 8000, took_ns), INT32_MAX));
+            over = wf_now_ns() > end_ns || (goal && *best >= goal);
+        } else {
+            bytes *= 4;
+        }
     }
     bytes = 0;
     return SEND(&bytes, sizeof bytes, to);
@@ -106,16 +122,13 @@ static enum wf_cause receive_passes(struct rank *self, int from, struct wf_error
 }
 
 /* Does this rank's part, if it has one. */
-static enum wf_cause time_link(struct rank *self, int from, int way, struct wf_error *err)
+static enum wf_cause time_link(struct rank *self, int from, int way, int goal, struct wf_error *err)
 {
     struct wf_trial *trial = self->trial;
     int to = (from + (way ? trial->ranks - 1 : 1)) % trial->ranks;
     if (trial->rank != from)
         return trial->rank == to ? receive_passes(self, from, err) : WF_OK;
-    int before = trial->megabits[way];
-    WF_TRY(send_passes(self, way, to, err));
-    trial->megabits[way] = before > trial->megabits[way] ? before : trial->megabits[way];
-    return WF_OK;
+    return send_passes(self, way, to, goal, err);
 }
 
 static enum wf_cause share_rates(struct rank *self, struct wf_error *err)
@@ -129,16 +142,18 @@ static enum wf_cause time_links(struct rank *self, struct wf_error *err)
     int ranks = self->trial->ranks;
     for (int turn = 0; turn < 4; turn++)
         for (int from = turn % 2; from < ranks; from += 2)
-            WF_TRY(time_link(self, from, turn / 2, err));
+            WF_TRY(time_link(self, from, turn / 2, 0, err));
     WF_TRY(share_rates(self, err));
     memcpy(self->sorted, self->rates, sizeof self->sorted);
     int slow = wf_usual_rate(self->sorted, 2 * (size_t)ranks) / WF_SLOW_FACTOR;
-    for (int i = 0, retries = 0; i < 2 * ranks && retries < RETRIES; i++) {
+    for (int i = 0, retries = 0, confirmed = 0;
+         i < 2 * ranks && retries < RETRIES && confirmed < CONFIRMED; i++) {
         if (self->rates[i] >= slow)
             continue;
         retries++;
-        WF_TRY(time_link(self, i / 2, i % 2, err));
+        WF_TRY(time_link(self, i / 2, i % 2, 2 * slow, err));
         WF_TRY(share_rates(self, err));
+        confirmed += self->rates[i] < slow;
     }
     return WF_OK;
 }

@@ -121,7 +121,7 @@ def test_a_rank_whose_peers_never_come_gives_up():
     script = '[ $RANK = 1 ] || exec "$0" bench --timeout 1'
     result = run(WEFT, "run", "-n", 2, "sh", "-c", script, WEFT, check=False)
     assert result.returncode == 124
-    assert "waiting for the other ranks" in result.stderr
+    assert "1 of 2 ranks joined in 1 s; missing: rank 1" in result.stderr
 
 
 def test_a_file_that_is_no_library_is_refused(tmp_path):

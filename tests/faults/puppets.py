@@ -13,6 +13,7 @@ import harness
 import pytest
 from cli.launching import DEADLINE_S, read_line
 from hosts import spread
+from launchers import suites
 from stub import stub
 
 SUCCESS, CUDA_ERROR, SYSTEM_ERROR, _, INVALID_ARGUMENT, INVALID_USAGE, REMOTE_ERROR, IN_PROGRESS = (
@@ -50,7 +51,10 @@ class Puppet:
             stderr=self._log,
             bufsize=0,
         )
-        self.name = f"rank {rank} ({host}, pid {self.process.pid})"
+
+    @property
+    def name(self):
+        return f"rank {self.rank} ({self.host}, pid {self.process.pid})"
 
     def tell(self, line):
         self.process.stdin.write(f"{line}\n".encode())
@@ -117,6 +121,15 @@ class Puppet:
         assert not reports, "\n".join(log)
 
 
+class LaunchedPuppet(Puppet):
+    def __init__(self, process):
+        self.process, self.rank, self.host = process, process.rank, process.host
+        self._log = process.log
+
+    def freeze(self):
+        self.process.stop()
+
+
 @contextlib.contextmanager
 def started(ranks, device="cpu", odd=None, **settings):
     """Puppets that have made no call yet. `odd` has further settings for some ranks."""
@@ -124,7 +137,12 @@ def started(ranks, device="cpu", odd=None, **settings):
     placed_by_test = any("NCCL_HOSTID" in it for it in (odd or {}).values())
     with contextlib.ExitStack() as stack:
         puppets = []
-        for rank in range(ranks):
+        if suites.LAUNCHER and device == "cpu" and not placed_by_test:
+            own = [{**settings, **(odd or {}).get(rank, {})} for rank in range(ranks)]
+            for process in stack.enter_context(suites.ranks(harness.program("fault_puppet"), own)):
+                puppets.append(LaunchedPuppet(process))
+                stack.callback(puppets[-1].end)
+        for rank in range(len(puppets), ranks):
             place = (
                 spread.Place(spread.network_settings()) if placed_by_test else spread.place(rank)
             )
@@ -166,7 +184,10 @@ def add_communicator(puppets, seat, name=""):
 def job(ranks, device="cpu", name="", **settings):
     """Puppets with a communicator."""
     with started(ranks, device, **settings) as puppets:
-        add_communicator(puppets, 0, name)
+        if isinstance(puppets[0], LaunchedPuppet) and not name:
+            all_do(puppets, "env")
+        else:
+            add_communicator(puppets, 0, name)
         yield puppets
 
 

@@ -223,3 +223,8 @@ def test_torchrun_itself_starts_and_restarts_a_job_on_two_hosts(hosts, tmp_path)
         result.stdout += second.log()
     result.stderr = ""  # The first round may have been cut short.
     assert_all_ok(result, "aabb")
+
+
+def test_the_recipe_for_containers(start):
+    settings = {"WORLD_SIZE": 2, "WEFT_PORT_RANGE": "7001-7016", "WEFT_JOB_SECRET": "s", **FIXED}
+    all_do([start(rank, "ab"[rank], RANK=rank, **settings) for rank in range(2)], "env; check 1000")
