@@ -151,8 +151,8 @@ class Cluster:
             options = f"""mpiexec.mpich -launcher rsh -launcher-exec {self.folder}/rsh
             -hosts {",".join(names)}"""
         else:
-            options = f"""srun --quiet --mpi={launcher[5:]} --distribution=cyclic
-            --nodes={len(names)} --nodelist={",".join(names)}"""
+            places = ",".join(names[rank % len(names)] for rank in range(ranks))
+            options = f"srun --quiet --mpi={launcher[5:]} --distribution=arbitrary -w {places}"
         return [*options.split(), "-n", str(ranks)]
 
     def do(self, host, *command, **settings):
