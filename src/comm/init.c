@@ -87,7 +87,7 @@ static enum wf_cause get_id(struct init_job *init, struct wf_error *err)
         return wf_id_read(&bytes, &init->id, err);
     }
     wf_monitor_set_step(&comm->monitor, "handing out the id");
-    WF_TRY(wf_root_create(NULL, &init->id, err));
+    WF_TRY(wf_root_create(&init->id, err));
     init->offers = pass_id(init, err) == WF_OK;
     if (init->offers)
         return WF_OK;

@@ -35,7 +35,6 @@ struct answer {
 struct root {
     struct wf_inbox inbox;
     struct wf_id id;
-    struct wf_port meeting;
     int ranks, heard, first_rank;
     struct wf_join first_join;
     struct wf_lobby lobby;
@@ -61,7 +60,6 @@ struct wf_join wf_join_make(const struct wf_address *address, int ranks)
 
 static void root_destroy(struct root *root)
 {
-    wf_port_close(&root->meeting);
     for (int rank = 0; root->seats && rank < root->ranks; rank++)
         wf_control_put_line(root->seats[rank].line);
     wf_inbox_close(&root->inbox);
@@ -348,30 +346,7 @@ static void on_trouble(struct wf_inbox *inbox, const struct wf_error *err)
     fail_here((struct root *)inbox, err);
 }
 
-static void hand_out_id(struct wf_port *port)
-{
-    struct root *root = (struct root *)((char *)port - offsetof(struct root, meeting));
-    struct wf_error err;
-    for (int fd; (fd = wf_socket_accept(port->fd)) >= 0; close(fd))
-        if (wf_socket_is_ours(fd))
-            wf_socket_send(fd, &root->id, sizeof root->id, -1);
-    if (errno != EAGAIN) {
-        wf_fail_errno(&err, "cannot accept a rank");
-        fail_here(root, &err);
-    }
-}
-
-static enum wf_cause open_meeting(struct root *root, const struct wf_key *meeting,
-                                  struct wf_error *err)
-{
-    int fd = wf_socket_listen(meeting);
-    if (fd < 0)
-        return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, "give each job its own MASTER_PORT",
-                       "cannot open the meeting point for MASTER_ADDR and MASTER_PORT: %m");
-    return wf_port_open(&root->meeting, fd, hand_out_id, err);
-}
-
-enum wf_cause wf_root_create(const struct wf_key *meeting, struct wf_id *out, struct wf_error *err)
+enum wf_cause wf_root_create(struct wf_id *out, struct wf_error *err)
 {
     static const struct wf_inbox_handlers handlers = { on_message, on_broken, on_tick, on_trouble };
     char host[WF_HOST_BYTES];
@@ -389,8 +364,6 @@ enum wf_cause wf_root_create(const struct wf_key *meeting, struct wf_id *out, st
     *out = root->id;
     if (cause != WF_OK)
         free(root);
-    else if (meeting && (cause = open_meeting(root, meeting, err)) != WF_OK)
-        root_destroy(root);
     wf_control_unlock();
     return cause;
 }

@@ -37,9 +37,8 @@ struct wf_introduction {
 struct wf_join wf_join_make(const struct wf_address *address, int ranks);
 
 /* Opens a rendezvous that the control thread serves. It closes by itself once it has answered all
- * ranks, with their table or with the first failure among them. Until then it hands its id to any
- * process of this user that connects to the socket called `meeting`, unless that is NULL. */
-enum wf_cause wf_root_create(const struct wf_key *meeting, struct wf_id *out, struct wf_error *err);
+ * ranks, with their table or with the first failure among them. */
+enum wf_cause wf_root_create(struct wf_id *out, struct wf_error *err);
 
 /* Checks the bytes that a program passed as an id; they need no alignment. */
 enum wf_cause wf_id_read(const void *bytes, struct wf_id *out, struct wf_error *err);

@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     struct wf_join first = { 0 };
     struct wf_error err;
     struct wf_id id;
-    post_must(wf_root_create(NULL, &id, &err));
+    post_must(wf_root_create(&id, &err));
     wf_control_lock();
     post_open();
     while (input.at < input.end)

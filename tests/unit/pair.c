@@ -23,7 +23,7 @@ static void join(const int *ends)
     wf_control_choose_network(&network);
     MUST(wf_session_create((struct wf_session_observer){ 0 }, &session, &err));
     if (rank == 0)
-        MUST(wf_root_create(NULL, &id, &err));
+        MUST(wf_root_create(&id, &err));
     EXPECT((rank ? read(ends[0], &id, sizeof id) : write(ends[1], &id, sizeof id)) == sizeof id,
            "the id is lost");
     MUST(wf_session_join(session, &id, rank, 2, PATIENCE_NS / WF_MS, &err));

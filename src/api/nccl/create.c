@@ -26,7 +26,7 @@ static enum wf_cause make_id(ncclUniqueId *out, struct wf_error *err)
     WF_TRY(wf_load_settings(&settings, err));
     if (settings.comm_id[0])
         return wf_fixed_id_make(settings.comm_id, (unsigned char *)out, err);
-    WF_TRY(wf_root_create(NULL, &id, err));
+    WF_TRY(wf_root_create(&id, err));
     memcpy(out, &id, sizeof id);
     return WF_OK;
 }
@@ -114,7 +114,7 @@ static enum wf_cause add_all(ncclComm_t *comms, int count, const int *devices, s
     struct wf_id id;
     WF_TRY(wf_nccl_require(comms, "comms", err));
     WF_TRY(check_devices(count, devices, err));
-    WF_TRY(wf_root_create(NULL, &id, err));
+    WF_TRY(wf_root_create(&id, err));
     for (int rank = 0; rank < count; rank++)
         WF_TRY(add_rank(&comms[rank],
                         (struct wf_init_request){ &id, NULL, rank, count,
