@@ -325,6 +325,8 @@ enum wf_cause wf_comm_connect(struct wf_comm *comm, struct wf_error *err)
     WF_TRY(wf_monitor_start(&comm->monitor, err));
     atomic_store_explicit(&comm->ready, true, memory_order_release);
     const char *medium = wf_medium_name(comm->fabric.medium);
+    if (comm->config.for_shmem && comm->fabric.medium == WF_NETWORK)
+        medium = "a network that is yet to be chosen";
     bool mixed = comm->gpu.proxy && comm->view.count > 1;
     wf_log(WF_LOG_INFO, comm->rank,
            "Init COMPLETE: %d ranks via %s%s%s, %u channels, %" PRIu64 " KiB a rank", comm->ranks,

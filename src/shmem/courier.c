@@ -110,6 +110,8 @@ static void *run(void *unused)
 enum wf_cause wf_courier_start(struct wf_error *err)
 {
     WF_TRY(wf_conduits_create(&net, err));
+    wf_log(WF_LOG_INFO, wf_pe.me, "SHMEM maps %d of %d PEs, and reaches the others via %s",
+           wf_pe.mapped, wf_pe.count, wf_net_name(net));
     atomic_store_explicit(&stopping, false, memory_order_relaxed);
     enum wf_cause cause = wf_thread_start(&thread, "weft-courier", run, NULL, err);
     running = cause == WF_OK;

@@ -27,8 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         become_pe();
     memcpy(&request, data, wf_min(bytes, sizeof request));
     request.bytes %= MOST_BYTES + 1;
-    char *payload = calloc(1, wf_request_payload_bytes(&request));
-    char *reply = malloc(wf_request_reply_bytes(&request));
+    char *payload = calloc(1, wf_max(wf_request_payload_bytes(&request), 1));
+    char *reply = malloc(wf_max(wf_request_reply_bytes(&request), 1));
     wf_request_serve(1, &request, payload, reply);
     wf_doors_forget();
     free(payload);

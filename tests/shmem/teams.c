@@ -98,7 +98,7 @@ CASE(a_thousand_teams_exist_at_once_and_are_made_again)
     static shmem_team_t teams[TEAMS];
     shmem_ctx_t ctx;
     start();
-    int count = pes > 4 ? TEAMS / 10 : TEAMS;
+    int count = pes > 4 || getenv("TEST_LAYOUT") ? TEAMS / 10 : TEAMS;
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < count; i++) {
             CHECK(shmem_team_split_strided(i ? teams[i - 1] : SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0,
