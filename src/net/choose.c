@@ -140,6 +140,7 @@ static enum wf_cause meet(struct search *search, enum wf_cause cause, struct wf_
 /* Collective. Clears *works, on all ranks, if the next candidate should be tried. */
 static enum wf_cause start(struct search *search, bool *works, struct wf_error *err)
 {
+    assert(search->net);
     const struct wf_backend *backend = search->net->backend;
     *works = true;
     if (!backend->start)

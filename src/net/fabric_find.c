@@ -146,7 +146,7 @@ enum wf_cause wf_fabric_find(struct wf_fabric_net *net, const struct wf_net_requ
 {
     uint32_t api = 0;
     WF_TRY(load(&net->library, &api, err));
-    struct fi_info *offers, *chosen;
+    struct fi_info *offers, *chosen = NULL;
     int code = ask(net->library, api, provider, true, &offers);
     if (code == -FI_ENODATA)
         code = ask(net->library, api, provider, false, &offers);

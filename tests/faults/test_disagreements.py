@@ -1,6 +1,7 @@
 """Ranks that disagree about roots or the order of calls. api/scenarios has counts and types."""
 
 import pytest
+from hosts import spread
 
 from faults.puppets import INVALID_USAGE, all_do, all_succeed, job, on_every_device, on_gpus
 
@@ -32,6 +33,8 @@ def test_ranks_may_group_the_same_calls_differently(device):
 
 @on_every_device
 def test_a_root_that_has_issued_10000_calls_ahead_is_still_checked(device):
+    if device == "stub":
+        spread.skip("so many round trips between simulated GPUs outlast the deadline")
     with job(2, device) as (root, other):
         root.tell("group; 10000*broadcast 1 0; broadcast 2 0; end; wait")
         other.tell("group; 10000*broadcast 1 0; end; broadcast 3 0; wait")

@@ -19,6 +19,8 @@ TSAN_OPTIONS = os.environ.get("TSAN_OPTIONS", "") + " atexit_sleep_ms=0"
 def run_programs(*options, hosts=123131, ranks=3, **settings):
     """Random programs, checked against a reference. Returns the log at the level info."""
     job = ["mixed_programs", f"ranks={ranks}", f"hosts={hosts}", "programs=3", "deadline=90"]
+    if harness.sanitizer_flags():  # The last value of an option counts.
+        options = (*options, "programs=1", "max_bytes=100000")
     settings = {"WEFT_DEBUG": "info", "TSAN_OPTIONS": TSAN_OPTIONS, **settings}
     program = harness.program("scenarios")
     return harness.run(program, "processes", ",".join([*job, *options]), **settings).stderr

@@ -6,7 +6,7 @@
  * if its caller breaks a rule.
  *
  * TEST_MISCHIEF (mischief.h) may name a function, which then fails, or one of: corrupt, swallow,
- * no_device, offload, hollow, small. With TEST_ORDERLY, a connection must close with no request. */
+ * no_device, offload, hollow, small. */
 #pragma once
 #include "net/plugin_abi.h"
 

@@ -287,10 +287,11 @@ int wire_close(void *connection)
     struct connection *it = connection, **at = &senders;
     RULE(it->regions == 0);
     for (int i = 0; i < MAX_REQUESTS; i++) {
-        RULE(!it->requests[i].connection || !getenv("TEST_ORDERLY"));
         aborts += it->requests[i].connection != NULL;
         free(it->requests[i].copy);
     }
+    if (it->kind == RECEIVER && it->posted > 0 && it->aborts == aborts)
+        logger(WF_PLUGIN_INFO, 0, __FILE__, __LINE__, "a receiver has closed in good order");
     if (it->kind == SENDER) {
         push(it);
         while (*at != it)

@@ -61,8 +61,10 @@ static bool try_init(struct squeeze *squeeze, int rank, int ranks)
 {
     ncclComm_t comm;
     ncclUniqueId id = comm_new_id(rank);
-    /* A rank that cannot even open a socket has no way to tell the others. */
-    setenv("WEFT_INIT_TIMEOUT", squeeze->step < 4 ? "0.3" : "300", 1);
+    /* A rank that cannot even open a socket has no way to tell the others, and telling those of
+     * other hosts takes a socket for each. */
+    bool may_be_mute = job_current()->hosts && squeeze->step < 4 + 2 * ranks;
+    setenv("WEFT_INIT_TIMEOUT", squeeze->step < 4 ? "0.3" : may_be_mute ? "8" : "300", 1);
     squeeze_begin(squeeze);
     bool done = squeeze_end(squeeze, ncclCommInitRank(&comm, ranks, id, rank), ranks);
     unsetenv("WEFT_INIT_TIMEOUT");
