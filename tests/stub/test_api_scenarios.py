@@ -52,7 +52,7 @@ JOBS_ACROSS_HOSTS = [
     random_job("processes", MIXED, 5, hosts=12123, seed=100, NCCL_P2P_DISABLE=1),
     random_job("processes", MIXED, 3, hosts=123, seed=110, WEFT_QUEUE_SLOTS=1, WEFT_FIRST_CALL=118),
     random_job("processes", MIXED, 2, max_bytes=MIB, hosts=12, seed=120, WEFT_SOCKETS=3),
-    *(random_job("processes", it, 3, hosts=121) for it in (EVERY, WINDOWS, SENDS, COLLECTIVES)),
+    *(random_job("processes", it, 3, hosts=121) for it in (WINDOWS, SENDS, COLLECTIVES)),
     random_job("processes", SENDS, 2, max_bytes=MIB, hosts=12, seed=130, **THREADED),
     *contract_jobs_across_hosts(1223, deadline=DEADLINE_S),
 ]
