@@ -3,6 +3,8 @@
 Threads of one process share a host, so the jobs that have threads as ranks are not repeated here.
 """
 
+import re
+
 import harness
 import pytest
 from hosts import spread
@@ -29,6 +31,12 @@ def is_random(it):
     return "random" in catalogue().get(it.text.split(",")[0], ())
 
 
+def for_the_guest(text):
+    """Emulation is tens of times slower, so there a job has fewer programs and more time."""
+    text = re.sub(r"programs=(\d+)", lambda it: f"programs={(int(it[1]) + 4) // 5}", text)
+    return text.replace(f"deadline={DEADLINE_S}", f"deadline={5 * DEADLINE_S}")
+
+
 @pytest.mark.skipif(not spread.NET, reason="`make hosts-test` runs these")
 @pytest.mark.parametrize("it", list(jobs()) if spread.NET else [None], ids=str)
 def test_the_scenarios_hold_across_hosts(it):
@@ -36,7 +44,10 @@ def test_the_scenarios_hold_across_hosts(it):
         if it.text.startswith(start):
             spread.skip(why)
     settings = {**spread.settings(), "WEFT_DEBUG": "info", "TSAN_OPTIONS": TSAN_OPTIONS}
-    result = harness.run(PROGRAM, it.mode, it.text, check=False, **settings)
+    text = it.text
+    if spread.IN_GUEST:
+        text, settings = for_the_guest(text), {**settings, "timeout": 6 * DEADLINE_S}
+    result = harness.run(PROGRAM, it.mode, text, check=False, **settings)
     Batch([it], lambda *_: result).check(it)
     used = spread.networks_used(result.stderr)
     assert all(spread.NET in name for name in used), used

@@ -21,6 +21,7 @@ from hosts.namespaces import Lan, obstacle
 
 NET = os.environ.get("WEFT_TEST_NET")
 IN_NAMESPACES = bool(NET) and os.environ.get("WEFT_TEST_HOSTS") != "ids"
+IN_GUEST = bool(os.environ.get("WEFT_TEST_GUEST"))  # of `make verbs-test`
 HOSTS = 8
 PLACES = (0, 1, 2, 0, 2, 0)  # Six ranks are 3+1+2, in no order.
 TEST_PLUGIN = harness.program("libnccl-net-test.so")

@@ -1,6 +1,5 @@
 """Real libibverbs and Soft-RoCE, for `make verbs-test`. These change the guest's devices."""
 
-import os
 import re
 import time
 from pathlib import Path
@@ -8,11 +7,10 @@ from pathlib import Path
 import harness
 import pytest
 from faults.puppets import Puppet, add_communicator, all_do, assert_quiet, job, tell_all
+from hosts import spread
 from unit.cases import each_case, run_case
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("WEFT_TEST_GUEST"), reason="`make verbs-test` runs these"
-)
+pytestmark = pytest.mark.skipif(not spread.IN_GUEST, reason="`make verbs-test` runs these")
 
 DEVICES = Path("/sys/class/infiniband")
 RDMA = {"NCCL_IB_DISABLE": None}
