@@ -5,7 +5,8 @@
  *
  * A put of at most WF_NET_FLAG_BYTES is a flag. It lands in whole 8-byte words, each with release
  * order, and after all of that peer's earlier puts. Larger puts may land in any order between two
- * flags, so they must not overlap there.
+ * flags, so they must not overlap there. One may also overtake an earlier flag, so it must not
+ * overlap an earlier put that the peer may not have seen yet.
  *
  * Nothing blocks but wf_net_sleep, and one thread at a time calls the first group. */
 #pragma once
