@@ -64,14 +64,15 @@ static void on_message(struct wf_inbox *inbox, struct wf_message *message)
         wf_session_hear_root(session, message);
     } else if (type == WF_MESSAGE_NETWORK) {
         wf_subscribers_hear(session, message);
-    } else if (is_between(message, WF_MESSAGE_SHARE, WF_MESSAGE_FAILURE) ||
-               ((notice || toured) && !session->peers)) {
+    } else if (toured && session->peers) {
+        if (!wf_tour_dismiss(session, message))
+            keep(session, message);
+    } else if (toured || is_between(message, WF_MESSAGE_SHARE, WF_MESSAGE_FAILURE) ||
+               (notice && !session->peers)) {
         keep(session, message);
-    } else if (!toured) {
+    } else {
         read_message(session, message);
         wf_message_destroy(message);
-    } else if (!wf_tour_dismiss(session, message)) {
-        keep(session, message);
     }
 }
 
