@@ -6,6 +6,7 @@ from doctor.nodes import MANAGED, Node
 from faults.puppets import all_do, begin_init, tell_all
 from stub import stub
 
+from hosts import spread
 from hosts.network import network
 
 
@@ -21,6 +22,7 @@ def test_what_a_gpu_sent_before_its_rank_was_killed_still_arrives_over_a_slow_li
 
 
 def test_a_small_mtu_on_the_way_is_named_between_gpus_too():
+    spread.only_over_tcp("its test message finds this at init, as test_across_hosts.py shows")
     with network(2, mtu=9000) as net:
         for host in net.hosts:
             host.do("ip link set eth0 gso_max_segs 1")
