@@ -4,7 +4,6 @@ import signal
 import time
 
 import pytest
-from hosts import spread
 
 from faults.puppets import (
     INVALID_USAGE,
@@ -127,7 +126,6 @@ def test_a_late_rank_is_an_error_only_past_the_limit_and_is_named_through_others
 
 
 def test_several_late_ranks_are_listed():
-    spread.skip("a rank waits only for those of its stage, and so names only them")
     with job(3, WEFT_TIMEOUT=0.5) as (first, *late):
         first.tell("allreduce 1")
         state = f"{late[0].name} is alive, but has not entered that call"
