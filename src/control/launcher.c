@@ -64,7 +64,7 @@ static enum wf_cause read_torchrun(struct wf_launch *launch, struct wf_error *er
 {
     union wf_socket_address literal;
     const char *host = getenv("MASTER_ADDR");
-    int port, local_ranks = 0;
+    int port = 0, local_ranks = 0;
     WF_TRY(read_ranks(launch, "WORLD_SIZE", "RANK", "LOCAL_RANK", err));
     if (launch->ranks == 1 || launch->port)
         return WF_OK;
@@ -73,8 +73,10 @@ static enum wf_cause read_torchrun(struct wf_launch *launch, struct wf_error *er
         WF_TRY(read_number("LOCAL_WORLD_SIZE", 1, WF_MAX_RANKS, &local_ranks, err));
     name_job(launch, "MASTER_PORT", "TORCHELASTIC_RUN_ID");
     if (local_ranks == launch->ranks || !host || !*host ||
-        (wf_launch_literal(host, &literal) && wf_address_is_loopback(&literal)))
+        (wf_launch_literal(host, &literal) && wf_address_is_loopback(&literal))) {
+        launch->job = wf_launch_hash(launch->job, host); /* Only here is its spelling the same. */
         return WF_OK;
+    }
     launch->way = WF_LAUNCH_ADDRESS;
     if (snprintf(launch->host, sizeof launch->host, "%s", host) < (int)sizeof launch->host)
         return WF_OK;
@@ -86,8 +88,8 @@ static enum wf_cause read_torchrun(struct wf_launch *launch, struct wf_error *er
 
 static bool has_step(void)
 {
-    return is_set("SLURM_STEP_ID") && is_set("SLURM_STEP_NUM_TASKS") &&
-           strtoull(getenv("SLURM_STEP_ID"), NULL, 10) < FIRST_SPECIAL_STEP;
+    const char *step = getenv("SLURM_STEP_ID");
+    return step && is_set("SLURM_STEP_NUM_TASKS") && strtoull(step, NULL, 10) < FIRST_SPECIAL_STEP;
 }
 
 bool wf_slurm_first_host(const char *list, char *host, size_t bytes)
@@ -110,8 +112,9 @@ bool wf_slurm_first_host(const char *list, char *host, size_t bytes)
 /* Takes nothing from an MPI plugin. Rank 0 is on the step's first node. */
 static enum wf_cause read_step(struct wf_launch *launch, struct wf_error *err)
 {
-    const char *list = is_set("SLURM_STEP_NODELIST") ? getenv("SLURM_STEP_NODELIST") : "";
-    int nodes;
+    const char *list = getenv("SLURM_STEP_NODELIST");
+    int nodes = 0;
+    list = list ? list : "";
     WF_TRY(read_ranks(launch, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID", err));
     if (launch->ranks == 1 || launch->port)
         return WF_OK;

@@ -271,11 +271,11 @@ enum wf_cause wf_desk_offer(const struct wf_meeting *meeting, uint64_t timeout_m
     struct offer *offer = calloc(1, sizeof *offer + (size_t)ranks);
     if (!offer)
         return wf_fail_memory(err, "the table of ranks");
-    *offer = (struct offer){ .asking = meeting->asking,
-                             .since_ns = wf_now_ns(),
-                             .life_ns = timeout_ms * WF_MS + WITHDRAWN_NS,
-                             .ranks = ranks,
-                             .waiting = ranks - 1 };
+    offer->asking = meeting->asking;
+    offer->since_ns = wf_now_ns();
+    offer->life_ns = timeout_ms * WF_MS + WITHDRAWN_NS;
+    offer->ranks = ranks;
+    offer->waiting = ranks - 1;
     memcpy(offer->note, note, WF_ID_BYTES);
     wf_control_lock();
     enum wf_cause cause = find_desk(meeting, &desk, err);

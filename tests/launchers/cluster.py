@@ -103,8 +103,8 @@ class Cluster:
             ProctrackType=proctrack/linuxproc SelectType=select/cons_tres StateSaveLocation={here}
             SlurmdSpoolDir={here}/%n TmpFS={here}/%n SlurmctldPidFile={here}/controller.pid
             SlurmdPidFile={here}/%n.pid SlurmdParameters=config_overrides ReturnToService=2
-            MailProg=/bin/true MessageTimeout=60""".split(),
-            f"NodeName={names} CPUs=16",
+            SelectTypeParameters=CR_CPU MailProg=/bin/true MessageTimeout=60""".split(),
+            f"NodeName={names} CPUs=32",
             "PartitionName=all Nodes=ALL Default=YES",
         )
         harness.run("mungekey", "--keyfile", here / "key", PATH=PATH)
@@ -146,7 +146,7 @@ class Cluster:
         if launcher == "mpirun":
             options = f"""mpirun.openmpi --allow-run-as-root --map-by node --bind-to none
             --mca plm_rsh_agent {self.folder}/rsh --mca plm_rsh_no_tree_spawn 1
-            --host {",".join(f"{name}:16" for name in names)}"""
+            --host {",".join(f"{name}:32" for name in names)}"""
         elif launcher == "mpiexec":
             options = f"""mpiexec.mpich -launcher rsh -launcher-exec {self.folder}/rsh
             -hosts {",".join(names)}"""

@@ -10,6 +10,7 @@ import os
 import shlex
 import signal
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -29,17 +30,27 @@ wait $!; echo $? >"$here.status"
 """
 
 
+_lock = threading.Lock()
+
+
 @functools.cache
-def hosts():
+def _make_hosts():
     assert not cluster.lack(LAUNCHER), cluster.lack(LAUNCHER)  # A skip would pass for a success.
     stack = contextlib.ExitStack()
     atexit.register(stack.close)
-    return stack.enter_context(cluster.cluster())
+    made = stack.enter_context(cluster.cluster())
+    made.need(LAUNCHER)
+    return made
+
+
+def hosts():
+    with _lock:
+        return _make_hosts()
 
 
 def command(count):
-    """The launcher's words, with those that keep it from ending a job that has lost a rank."""
-    options = ["--enable-recovery"] if LAUNCHER == "mpirun" else []
+    """The launcher's words, with those that keep it from ending the job at a rank's `_exit`."""
+    options = ["--mca", "orte_allowed_exit_without_sync", "1"] if LAUNCHER == "mpirun" else []
     return [*hosts().on("a"), *hosts().words(LAUNCHER, count), *options]
 
 

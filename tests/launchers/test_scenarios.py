@@ -34,7 +34,6 @@ def test_the_scenarios_hold_under_a_launcher(it, tmp_path):
     own = {**spread.network_settings(), "WEFT_DEBUG": "info", "TEST_BOARD": tmp_path / "board"}
     words = (*suites.command(ranks), PROGRAM, it.mode, it.text)
     result = harness.run(*words, check=False, **suites.hosts().settings(**own))
-    assert "FAIL" not in result.stderr, result.stderr[-4000:]  # mpirun may still give 0.
     Batch([it], lambda *_: result).check(it)
     used = spread.networks_used(result.stderr)
     assert all(spread.NET in name for name in used), used

@@ -256,12 +256,23 @@ static void play_job(int index)
         report_success(job, now_s() - start_s);
 }
 
+/* PMIx keeps a thread and descriptors from its first use on, which is no leak of the library. */
+static void greet_launcher(void)
+{
+    crew_note("greeting the launcher");
+    comm_destroy(comm_create(my_rank, crew.size));
+    while (process_threads_named("weft-control") > 0)
+        pause_ms(5);
+}
+
 static void *play(void *rank)
 {
     my_rank = *(int *)rank;
     crew_note("opening the device");
     if (!(crew.jobs->scenario->traits & UNATTACHED))
         device_attach();
+    if (crew.launched && !(crew.jobs->scenario->traits & UNATTACHED))
+        greet_launcher();
     meet(&board->whole_crew, crew.size);
     for (int index = 0; index < crew.job_count; index++)
         play_job(index);
