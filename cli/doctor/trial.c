@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "bench/library.h"
@@ -185,4 +186,6 @@ void wf_trial_run(void *data)
             snprintf(err->what, sizeof err->what, "%s", self.library.ncclGetLastError(NULL));
     }
     atomic_store_explicit(&trial->has_id, true, memory_order_release);
+    if (trial->outcome == WF_TRIAL_FAILED)
+        sleep(1); /* Or the others might hear of its exit before they hear why. */
 }
