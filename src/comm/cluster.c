@@ -5,17 +5,24 @@
 
 #include "cpu/teams.h"
 
+/* A rank that has had to close its local socket looks remote to those that come too late. */
 static enum wf_cause check_hosts(const struct wf_comm *comm, const int32_t *firsts,
                                  struct wf_error *err)
 {
+    static const char advice[] = "run all as one user, and check NCCL_HOSTID and `ulimit -n`";
+    bool any_remote = false;
     for (int rank = 0; rank < comm->ranks; rank++) {
         int first = firsts[rank];
         if (first < 0 || first > rank || firsts[first] != first ||
             (first != firsts[comm->rank]) != wf_session_is_remote(comm->session, rank))
-            return wf_fail(err, WF_SYSTEM, rank, "run both as one user, with the same NCCL_HOSTID",
+            return wf_fail(err, WF_SYSTEM, rank, advice,
                            "ranks %d and %d disagree about who is on their host", comm->rank, rank);
+        any_remote |= first != firsts[comm->rank];
     }
-    return WF_OK;
+    return any_remote
+               ? WF_OK
+               : wf_fail(err, WF_SYSTEM, WF_THIS_RANK, advice,
+                         "rank %d finds all ranks on its host, but another does not", comm->rank);
 }
 
 static enum wf_cause lay_out(struct wf_comm *comm, struct wf_hierarchy_request request,
