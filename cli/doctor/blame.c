@@ -193,9 +193,9 @@ void wf_mesh_judge_links(const struct wf_mesh *mesh, const struct wf_paths *path
 {
     static const struct fault slow = { WF_PATH_SLOW, WF_PATH_SLOW };
     bool lagging[WF_MAX_HOSTS];
-    int usual = wf_paths_usual_rate(paths);
+    int usual = wf_mesh_usual_rate(mesh, paths);
     for (struct wf_path *path = paths->items; path < paths->items + paths->count; path++)
-        if (path->megabits < usual / WF_SLOW_FACTOR)
+        if (path->megabits < usual / WF_SLOW_FACTOR && wf_mesh_is_link(mesh, path))
             path->outcome = WF_PATH_SLOW;
     blame(mesh, paths, slow, lagging);
     for (size_t i = 0; i < mesh->count; i++) {

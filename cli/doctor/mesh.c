@@ -205,12 +205,19 @@ static void test_paths(struct wf_mesh *mesh, struct wf_path *room)
     wf_mesh_judge_paths(mesh, &calling.paths);
 }
 
-int wf_paths_usual_rate(const struct wf_paths *paths)
+bool wf_mesh_is_link(const struct wf_mesh *mesh, const struct wf_path *path)
+{
+    return strcmp(mesh->stations[path->from].address, mesh->stations[path->to].address) != 0;
+}
+
+int wf_mesh_usual_rate(const struct wf_mesh *mesh, const struct wf_paths *paths)
 {
     int rates[2 * WF_MAX_HOSTS] = { 0 };
+    size_t links = 0;
     for (size_t i = 0; i < paths->count; i++)
-        rates[i] = paths->items[i].megabits;
-    return wf_usual_rate(rates, paths->count);
+        if (wf_mesh_is_link(mesh, &paths->items[i]))
+            rates[links++] = paths->items[i].megabits;
+    return wf_usual_rate(rates, links);
 }
 
 /* Round the ring one way and then the other, so that no host sends or receives two at once. */
@@ -226,13 +233,14 @@ static void test_transfers(struct wf_mesh *mesh, struct wf_path *room)
         run_calls(&callings[way], "timing transfers");
     }
     struct wf_paths all = { room, ways * count };
-    int usual = wf_paths_usual_rate(&all), slow = usual / WF_SLOW_FACTOR;
+    int usual = wf_mesh_usual_rate(mesh, &all), slow = usual / WF_SLOW_FACTOR;
     for (size_t retry = 0; slow > 0 && retry < RETRIES * ways; retry++) {
         callings[retry % ways].below_megabits = slow;
         run_calls(&callings[retry % ways], "timing slow links again");
     }
     for (size_t i = 0; i < all.count; i++)
-        if (room[i].outcome == WF_PATH_GOOD && room[i].megabits < slow)
+        if (room[i].outcome == WF_PATH_GOOD && room[i].megabits < slow &&
+            wf_mesh_is_link(mesh, &room[i]))
             room[i].outcome = WF_PATH_SLOW;
     wf_mesh_judge_transfers(mesh, &all, usual);
 }

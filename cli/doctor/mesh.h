@@ -51,8 +51,11 @@ void wf_mesh_judge_transfers(const struct wf_mesh *mesh, const struct wf_paths *
 /* Finds the slow ones among good paths, and turns the check `id` of their hosts into a warning. */
 void wf_mesh_judge_links(const struct wf_mesh *mesh, const struct wf_paths *paths, const char *id);
 
-/* Of at most two paths for each host. */
-int wf_paths_usual_rate(const struct wf_paths *paths);
+/* False between two names or tasks of one machine, where a rate tells only how busy it is. */
+bool wf_mesh_is_link(const struct wf_mesh *mesh, const struct wf_path *path);
+
+/* Of the links among at most two paths for each host. */
+int wf_mesh_usual_rate(const struct wf_mesh *mesh, const struct wf_paths *paths);
 
 /* Another host that has `address` too, or NULL. */
 const char *wf_mesh_owner(const struct wf_mesh *mesh, const char *address, size_t except);
