@@ -7,11 +7,20 @@
 /* Roughly every 200 us. A look crosses PCIe, which a short wait must not pay for. */
 #define POLLS_A_LOOK 512
 
+/* A channel counts only the collectives that it has a part in, and messages need the count of
+ * channel 0, which is in all. On another channel the result can still be off by the length of the
+ * current group. */
+WF_OUTLINED uint64_t number_for_messages(const wf_gpu_comm &comm, uint64_t call)
+{
+    const uint64_t *calls = comm.state->calls;
+    return wf_block() == 0 ? call : wf_load_relaxed(&calls[0]) + call - calls[wf_block()];
+}
+
 /* Marks the communicator dead on this GPU. The first to do so tells the host why. */
 WF_OUTLINED void give_up(const wf_gpu_comm &comm, wf_fault_kind kind, int peer, uint64_t call,
                          wf_signature mine, wf_signature theirs)
 {
-    wf_fault fault = { (uint32_t)kind, peer, call, mine, theirs };
+    wf_fault fault = { (uint32_t)kind, peer, number_for_messages(comm, call), mine, theirs };
     if (wf_claim(&comm.state->dead))
         wf_status_raise(comm.status, &fault);
 }
@@ -42,7 +51,8 @@ struct Wait {
     /* False if `peer` will never do its part. */
     WF_DEVICE bool await(int peer, uint64_t call, const wf_signature &signature)
     {
-        if (wf_vigil_await(&vigil, comm.status, peer, wf_errand(signature.kind, call)))
+        if (wf_vigil_await(&vigil, comm.status, peer,
+                           wf_errand(signature.kind, number_for_messages(comm, call))))
             return true;
         give_up(comm, WF_FAULT_PEER_GONE, peer, call, signature, {});
         return false;
