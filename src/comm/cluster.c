@@ -1,28 +1,23 @@
 /* comm/cluster.c: segments for the ranks of this host, and a network for the others. */
 #include "comm/cluster.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "cpu/teams.h"
 
-/* A rank that has had to close its local socket looks remote to those that come too late. */
-static enum wf_cause check_hosts(const struct wf_comm *comm, const int32_t *firsts,
-                                 struct wf_error *err)
+static bool agrees_about_hosts(const struct wf_comm *comm, const int32_t *firsts)
 {
-    static const char advice[] = "run all as one user, and check NCCL_HOSTID and `ulimit -n`";
     bool any_remote = false;
     for (int rank = 0; rank < comm->ranks; rank++) {
         int first = firsts[rank];
+        bool remote = wf_session_is_remote(comm->session, rank);
         if (first < 0 || first > rank || firsts[first] != first ||
-            (first != firsts[comm->rank]) != wf_session_is_remote(comm->session, rank))
-            return wf_fail(err, WF_SYSTEM, rank, advice,
-                           "ranks %d and %d disagree about who is on their host", comm->rank, rank);
-        any_remote |= first != firsts[comm->rank];
+            (first != firsts[comm->rank]) != remote)
+            return false;
+        any_remote |= remote;
     }
-    return any_remote
-               ? WF_OK
-               : wf_fail(err, WF_SYSTEM, WF_THIS_RANK, advice,
-                         "rank %d finds all ranks on its host, but another does not", comm->rank);
+    return any_remote;
 }
 
 static enum wf_cause lay_out(struct wf_comm *comm, struct wf_hierarchy_request request,
@@ -67,16 +62,29 @@ static enum wf_cause map_segments(struct wf_comm *comm, const int *fds, struct w
     return WF_OK;
 }
 
-/* Collective. */
-static enum wf_cause share_segments(struct wf_comm *comm, struct wf_error *err)
+/* Collective. A rank that has left looks remote to those that knock too late, so a disagreement
+ * about hosts counts only after this gather, which fails with that better reason. */
+static enum wf_cause share_segments(struct wf_comm *comm,
+                                    const struct wf_hierarchy_request *request,
+                                    struct wf_error *err)
 {
-    int fd, fds[WF_MAX_RANKS];
-    WF_TRY(create_sparse_segment(comm->fabric.layout.segment_bytes, &fd, err));
-    struct wf_share share = { .step = "sharing memory", .fd = fd, .fds = fds };
+    int fd = -1, fds[WF_MAX_RANKS];
+    bool agrees = agrees_about_hosts(comm, request->firsts), all[WF_MAX_RANKS];
+    if (agrees) {
+        WF_TRY(lay_out(comm, *request, err));
+        WF_TRY(create_sparse_segment(comm->fabric.layout.segment_bytes, &fd, err));
+    }
+    struct wf_share share = { "sharing memory", &agrees, all, sizeof agrees, fd, fds };
     enum wf_cause cause = wf_session_gather(comm->session, WF_OK, &share, err);
-    close(fd);
+    wf_close_all(&fd, 1);
     WF_TRY(cause);
-    cause = map_segments(comm, fds, err);
+    const bool *odd = memchr(all, false, (size_t)comm->ranks);
+    int rank = odd ? (int)(odd - all) : 0;
+    cause = odd ? wf_fail(err, WF_SYSTEM, rank,
+                          "run all as one user, and check NCCL_HOSTID and `ulimit -n`",
+                          "%s and another rank disagree about who is on their hosts",
+                          wf_member_name(wf_session_member(comm->session, rank), rank).text)
+                : map_segments(comm, fds, err);
     wf_close_all(fds, comm->ranks);
     return cause;
 }
@@ -116,9 +124,7 @@ enum wf_cause wf_cluster_connect(struct wf_comm *comm, const struct wf_hierarchy
                                  struct wf_error *err)
 {
     struct wf_net *net;
-    WF_TRY(check_hosts(comm, request->firsts, err));
-    WF_TRY(lay_out(comm, *request, err));
-    WF_TRY(share_segments(comm, err));
+    WF_TRY(share_segments(comm, request, err));
     if (comm->config.for_shmem) /* It runs no collectives, and SHMEM makes its own network. */
         return wf_cpu_engine_create(&comm->cpu, &comm->mesh, comm->monitor.status, &comm->settings,
                                     err);

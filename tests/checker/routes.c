@@ -236,7 +236,12 @@ static struct wf_hierarchy make_cluster(int ranks, int hosts, int least, int rad
         for (firsts[rank] = 0; host_of[firsts[rank]] != host_of[rank];)
             firsts[rank]++;
     struct wf_hierarchy_request request = {
-        { WF_NETWORK, (uint32_t)ranks, 1, 4096, .staging_bytes = -1, .eager_limit = -1 },
+        { .medium = WF_NETWORK,
+          .ranks = (uint32_t)ranks,
+          .channels = 1,
+          .granule = 4096,
+          .staging_bytes = -1,
+          .eager_limit = -1 },
         firsts,
         radix,
     };

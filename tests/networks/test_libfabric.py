@@ -144,7 +144,7 @@ def test_a_firewall_before_its_ports_is_named_at_init_and_in_mid_run():
             host.do("ip rule add ipproto tcp dport 21000-21009 blackhole")
         starting = net.start("ab", **settings)
         begin_init(starting)
-        tell_all(running, "allreduce 1")
+        tell_all(running, "2*allreduce 1")  # One of them may get all that it needs for the first.
         for puppets in (running, starting):
             for puppet in puppets:
                 puppet.fails(*(it.name for it in puppets), "libfabric", "firewalls", code=None)
