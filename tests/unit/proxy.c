@@ -12,8 +12,9 @@
 #define SLOTS 1 /* fewer than the blocks that share a queue */
 #define ROUNDS 40
 #define WORDS 8192
-#define SILENCE_NS (2 * WF_SECOND) /* after which a network expects no more from a peer that left \
-                                    */
+#define SILENCE_NS                                                                 \
+    (2 * WF_SECOND) /* after which a network expects no more from a peer that left \
+                     */
 
 /* Two take turns, as mailboxes do. */
 struct box {
