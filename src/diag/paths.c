@@ -19,8 +19,8 @@ void wf_path_review(struct wf_monitor *monitor, int peer)
     uint64_t limit_ns = (uint64_t)monitor->settings->peer_timeout_ms * WF_MS;
     const struct wf_wait *wait = wf_waits_find(monitor, peer);
     struct wf_error why;
-    if (wait && wait->unanswered_ns) /* If that lasts, the peer is given up on. */
-        return;
+    if (wait && (wait->unanswered_ns || !wait->answer))
+        return; /* Nothing shows that the peer runs. If that lasts, it is given up on. */
     if (path.cut_ns > GRACE_NS && path.why)
         wf_fail(&why, WF_REMOTE, peer, path.why->advice,
                 "the connection between %s and %s has failed: %s",
