@@ -134,6 +134,8 @@ WF_INLINE void wf_admit_next_kernel()
 #endif
 }
 
+#define WF_POLLS_A_LOOK 512 /* at the status page: well under a millisecond */
+
 /* In every turn of a polling loop. A poll's own latency is pause enough on real hardware. */
 WF_INLINE void wf_poll_pause()
 {

@@ -5,8 +5,6 @@
 #include "gpu/kernels/hardware.cuh"
 
 /* Roughly every 200 us. A look crosses PCIe, which a short wait must not pay for. */
-#define POLLS_A_LOOK 512
-
 /* A channel counts only the collectives that it has a part in, and messages need the count of
  * channel 0, which is in all. On another channel the result can still be off by the length of the
  * current group. */
@@ -35,7 +33,7 @@ struct Wait {
     WF_DEVICE bool due()
     {
         wf_poll_pause();
-        return ++polls % POLLS_A_LOOK == 0;
+        return ++polls % WF_POLLS_A_LOOK == 0;
     }
 
     /* False if the work must stop. */

@@ -112,6 +112,9 @@ WF_INLINE void wf_admit_next_kernel()
 {
 }
 
+/* A poll may give up the processor here, and a wait that does not look for 0.6 s counts as over. */
+#define WF_POLLS_A_LOOK 8
+
 WF_INLINE void wf_poll_pause()
 {
     fiber_pause();
