@@ -122,7 +122,7 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
 #define WF_SIZE_FIELD WF_INTEGER_FIELD
 #define WF_SECONDS_FIELD WF_INTEGER_FIELD
 #define WF_CHOICE_FIELD WF_INTEGER_FIELD
-#define WF_TEXT_FIELD(field, high) char field[(high) + 1];
+#define WF_TEXT_FIELD(field, high) char field[((high) + 8) / 8 * 8]; /* so there is no padding */
 #define WF_SETTING_FIELD(field, name, type, fallback, low, high, ...) WF_##type##_FIELD(field, high)
 
 /* Holds no pointer, so it can be copied. */
