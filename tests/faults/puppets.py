@@ -146,7 +146,7 @@ def started(ranks, device="cpu", odd=None, **settings):
             place = (
                 spread.Place(spread.network_settings()) if placed_by_test else spread.place(rank)
             )
-            own = {**place.settings, **settings, **(odd or {}).get(rank, {})}
+            own = spread.overlay(place.settings, {**settings, **(odd or {}).get(rank, {})})
             puppets.append(Puppet(rank, own, place.launcher, place.host or HOST))
             stack.callback(puppets[-1].end)
         yield puppets

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from hosts import spread
 from stub import stub
 
 from faults.puppets import (
@@ -127,6 +128,9 @@ def naps_of_proxy(puppet):
 
 
 def test_the_proxy_sleeps_unless_a_kernel_could_post_and_then_naps():
+    if spread.NET == "plugin":
+        spread.skip("a plugin has nothing to sleep on")
+
     def during_a_second(puppets):
         time.sleep(0.2)
         before = list(map(naps_of_proxy, puppets))

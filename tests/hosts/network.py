@@ -15,8 +15,10 @@ class Network(Lan):
         puppets = []
         for rank, place in enumerate(places):
             host = self.hosts[ord(place) - ord("a")]
-            settings = {**spread.network_settings(), "NCCL_SOCKET_IFNAME": None, **settings}
-            puppets.append(Puppet(rank, settings, host.enter, host.name))
+            own = spread.overlay(
+                spread.network_settings(), {"NCCL_SOCKET_IFNAME": None, **settings}
+            )
+            puppets.append(Puppet(rank, own, host.enter, host.name))
             self._stack.callback(puppets[-1].end)
         return puppets
 

@@ -53,6 +53,12 @@ def network_settings(net=NET):
     return {"WEFT_NET": net} if net else {}
 
 
+def overlay(network, settings):
+    """A stand-in for a network's library and the stub driver may both need to be found."""
+    paths = [str(it["LD_LIBRARY_PATH"]) for it in (settings, network) if it.get("LD_LIBRARY_PATH")]
+    return {**network, **settings, **({"LD_LIBRARY_PATH": ":".join(paths)} if paths else {})}
+
+
 @functools.cache
 def _make_adapters():
     assert machines.STANDIN.exists(), "install libibverbs-dev, and build again"

@@ -40,6 +40,8 @@ def add_interface(host, name, address):
 @pytest.mark.parametrize("places", ["aaabcc", "cabaca"])
 @pytest.mark.parametrize("v6", [False, True], ids=["IPv4", "IPv6"])
 def test_hosts_with_unequal_numbers_of_ranks_work_together(places, v6):
+    if v6 and spread.NET == "plugin":
+        spread.skip("the test plugin has only IPv4")
     with network(3, v6=v6) as net:
         puppets = net.job(places)
         all_do(puppets, f"{WORK}; split; destroy")
@@ -97,6 +99,8 @@ def test_both_ends_of_a_one_way_path_are_told():
 
 
 def test_a_switch_port_with_a_small_mtu_is_named_as_the_likely_cause():
+    if spread.NET == "verbs":
+        spread.skip("the stand-in's data does not pass the switch; tests/verbs has its own MTU")
     with network(2, mtu=9000) as net:
         for host in net.hosts:
             host.do("ip link set eth0 gso_max_segs 1")
