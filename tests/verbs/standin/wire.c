@@ -247,6 +247,8 @@ void wire_hold(void)
         wire.socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
         unlink(address.sun_path);
         REQUIRE(wire.packet && wire.wake_fd >= 0 && wire.socket >= 0);
+        /* What a stopped peer leaves unread counts against it, and must not hold up the others. */
+        setsockopt(wire.socket, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ 64 << 20 }, sizeof(int));
         REQUIRE(bind(wire.socket, (struct sockaddr *)&address, sizeof address) == 0);
         REQUIRE(wf_thread_start(&wire.thread, "stand-in", run, NULL, &err) == WF_OK);
     }
