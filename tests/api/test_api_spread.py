@@ -16,6 +16,8 @@ LEFT_OUT = {
     "counts_past_32_bits": "it would send tens of gigabytes",
     "no_address_space_on_one_rank_fails_a_window": "windows are not mapped, so nothing runs out",
 }
+if spread.IN_GUEST:
+    LEFT_OUT["a_waiting_rank_leaves_its_core_free"] = "emulation multiplies the time that it counts"
 
 
 def jobs():

@@ -8,7 +8,7 @@ import subprocess
 
 from harness import WEFT, environment
 
-DEADLINE_S = 60
+DEADLINE_S = 300 if os.environ.get("WEFT_TEST_GUEST") else 60  # Emulation is slow.
 
 
 def read_line(fd):
