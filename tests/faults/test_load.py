@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+from hosts import spread
+
 from faults.puppets import all_do, assert_quiet, job
 
 
@@ -24,6 +26,8 @@ def two_loaded_cores():
 
 
 def test_64_ranks_on_two_loaded_cores_finish_without_a_word():
+    if spread.IN_GUEST:
+        spread.skip("so many ranks lock more memory than the guest has")
     with two_loaded_cores(), job(64) as puppets:
         all_do(puppets, "20*allreduce 100; 2*allreduce 100000; split; destroy")
         assert_quiet(puppets)
