@@ -62,7 +62,7 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
     X(job_secret, "WEFT_JOB_SECRET", TEXT, NULL, 0, 255, "", "", \
       "A password that ranks must show when they meet rank 0 at a fixed address, as under torchrun or with WEFT_COMM_ID.") \
     X(host_id, "WEFT_HOSTID", TEXT, NULL, 0, 255, "", "NCCL_HOSTID", \
-      "Processes with different values talk over TCP, even on one machine.") \
+      "Processes with different values talk over the network, even on one machine.") \
     X(net, "WEFT_NET", TEXT, "auto", 0, 63, "", "NCCL_NET", \
       "The network between hosts. auto takes the best that works on every rank. Another name must work, or init fails: verbs (or IB), libfabric, tcp (or Socket), plugin, or the name of a plugin's network.") \
     X(net_plugin, "WEFT_NET_PLUGIN", TEXT, NULL, 0, 1023, "", "NCCL_NET_PLUGIN", \
