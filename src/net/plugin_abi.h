@@ -6,14 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/plugin.h"
+
 #define WF_PLUGIN_HANDLE_BYTES 128
 #define WF_PLUGIN_HOST_MEMORY 1 /* a kind of pointer */
 #define WF_PLUGIN_ANY_TRAFFIC_CLASS (-1)
 
 enum wf_plugin_level { WF_PLUGIN_WARNING = 2, WF_PLUGIN_INFO = 3 };
 
-typedef void (*wf_plugin_logger)(int level, unsigned long subsystems, const char *file, int line,
-                                 const char *format, ...);
 typedef int (*wf_plugin_profiler)(void **event, int type, void *parent, int64_t id, void *details);
 
 struct wf_plugin_config {

@@ -1,7 +1,6 @@
 /* net/plugin_calls.c: the calls that differ between the versions of a plugin. */
 #include "net/plugin_calls.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -19,24 +18,6 @@
     ((table)->init && (table)->count && (table)->describe && (table)->listen && \
      (table)->connect && (table)->send && (table)->receive)
 
-static _Thread_local char first_warning[256]; /* since the last check; later ones only follow it */
-
-__attribute__((format(printf, 5, 6))) static void
-take_log(int level, unsigned long subsystems, const char *file, int line, const char *format, ...)
-{
-    (void)subsystems, (void)file, (void)line;
-    if (level > WF_PLUGIN_INFO || !format)
-        return;
-    char text[WF_ERROR_TEXT_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    if (level == WF_PLUGIN_WARNING && !first_warning[0])
-        snprintf(first_warning, sizeof first_warning, "%.255s", text);
-    wf_log(level == WF_PLUGIN_WARNING ? WF_LOG_WARN : WF_LOG_INFO, -1, "plugin: %s", text);
-}
-
 static int ignore_event(void **event, int type, void *parent, int64_t id, void *details)
 {
     (void)event, (void)type, (void)parent, (void)id, (void)details;
@@ -52,12 +33,7 @@ const char *wf_plugin_name(const struct wf_plugin *plugin)
 enum wf_cause wf_plugin_check(const struct wf_plugin *plugin, const char *call, int result,
                               struct wf_error *err)
 {
-    if (result != 0)
-        wf_fail(err, WF_SYSTEM, WF_THIS_RANK, WF_PLUGIN_ADVICE,
-                "%s of the plugin %.64s failed with result %d%s%s", call, wf_plugin_name(plugin),
-                result, first_warning[0] ? ": " : "", first_warning);
-    first_warning[0] = '\0';
-    return result != 0 ? WF_SYSTEM : WF_OK;
+    return wf_plugin_result(wf_plugin_name(plugin), call, result, WF_PLUGIN_ADVICE, err);
 }
 
 static bool is_whole(const struct wf_plugin *plugin)
@@ -85,9 +61,9 @@ static enum wf_cause init_once(const struct wf_plugin *plugin, struct wf_error *
     if (at == outcomes.count) {
         if (!WF_ARRAY_RESERVE(outcomes, 1))
             return wf_fail_memory(err, "the list of plugins");
-        int result = plugin->version == 8   ? plugin->table.v8->init(take_log)
-                     : plugin->version == 9 ? plugin->table.v9->init(take_log)
-                                            : plugin->table.v10->init(take_log, ignore_event);
+        int result = plugin->version == 8   ? plugin->table.v8->init(wf_plugin_log)
+                     : plugin->version == 9 ? plugin->table.v9->init(wf_plugin_log)
+                                            : plugin->table.v10->init(wf_plugin_log, ignore_event);
         outcomes.items[outcomes.count++] = (struct outcome){ .table = plugin->table.any };
         wf_plugin_check(plugin, "init", result, &outcomes.items[at].error);
     }
@@ -157,7 +133,7 @@ enum wf_cause wf_plugin_start(struct wf_plugin *plugin, const struct wf_net_requ
                ? init_once(plugin, err)
                : wf_plugin_check(plugin, "init",
                                  plugin->table.v11->init(&plugin->context, id, &plugin->config,
-                                                         take_log, ignore_event),
+                                                         wf_plugin_log, ignore_event),
                                  err));
     enum wf_cause cause = choose_nic(plugin, request, err);
     if (cause != WF_OK)
