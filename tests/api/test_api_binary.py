@@ -6,18 +6,8 @@ from pathlib import Path
 
 import harness
 import pytest
+from nccl_names import FUNCTIONS
 from scenario_jobs import sanitized
-
-GENERAL = """GetVersion GetUniqueId GetErrorString GetLastError ResetDebugInit MemAlloc MemFree
-    GroupStart GroupEnd GroupSimulateEnd RedOpCreatePreMulSum RedOpDestroy"""
-COMM = """InitRank InitRankConfig InitRankScalable InitAll Split Shrink Revoke Finalize Destroy
-    Abort GetAsyncError Count CuDevice UserRank Register Deregister WindowRegister
-    WindowDeregister"""
-DATA = "AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter Send Recv"
-DEVICE = """DevCommCreate DevCommDestroy TeamWorld TeamLsa TeamRail TeamRankToWorld TeamRankToLsa
-    LsaBarrierCreateRequirement GinBarrierCreateRequirement LLA2ACreateRequirement LLA2ACalcSlots"""
-FUNCTIONS = {f"nccl{name}" for name in f"{GENERAL} {DATA} {DEVICE}".split()}
-FUNCTIONS |= {f"ncclComm{name}" for name in COMM.split()}
 
 CONFIG_OPTIONS = {
     **dict(blocking=16, cgaClusterSize=20, minCTAs=24, maxCTAs=28, netName=32, splitShare=40),
@@ -74,7 +64,7 @@ def dynamic_entries(tag):
 def test_the_library_exports_nccls_names_and_those_of_weft_h_and_nothing_else():
     extensions = set(re.findall(r"\b(weft_\w+)\(", (INCLUDE / "weft.h").read_text()))
     twins = {f"p{name}" for name in FUNCTIONS}
-    assert len(FUNCTIONS) == 52
+    assert len(FUNCTIONS) == 96
     assert exports() == FUNCTIONS | twins | extensions | {"ncclResetDebugInitInternal"}
 
 

@@ -6,35 +6,86 @@ struct team {
     int ranks, rank, stride;
 };
 
-static ncclResult_t refuse(const char *function)
+static const char device_api[] = "use the host's collectives";
+static const char one_sided[] = "use ncclSend and ncclRecv";
+static const char parameters[] = "`weft info` shows the settings";
+static const char no_tls[] = "Weft's traffic is not encrypted, so keep it on a network of your own";
+static const char other[] = "see docs/compatibility.md";
+
+static ncclResult_t refuse(const char *function, const char *advice)
 {
     struct wf_error err;
-    wf_fail(&err, WF_USAGE, WF_THIS_RANK, "use the host's collectives",
-            "the device API is not in this release of Weft");
+    wf_fail(&err, WF_USAGE, WF_THIS_RANK, advice, "this call is not in this release of Weft");
     return wf_nccl_report(function, err.cause, &err);
 }
 
-/* The host side of the device API. No argument is read, so none is declared. Those that return no
- * result code give a value that is never valid. */
-#define DEVICE_API(X)                                        \
-    X(ncclResult_t, ncclDevCommCreate, result)               \
-    X(ncclResult_t, ncclDevCommDestroy, result)              \
-    X(ncclResult_t, ncclLsaBarrierCreateRequirement, result) \
-    X(ncclResult_t, ncclGinBarrierCreateRequirement, result) \
-    X(ncclResult_t, ncclLLA2ACreateRequirement, result)      \
-    X(int, ncclLLA2ACalcSlots, -1)                           \
-    X(int, ncclTeamRankToWorld, -1)                          \
-    X(int, ncclTeamRankToLsa, -1)                            \
-    X(struct team, ncclTeamWorld, (struct team){ 0 })        \
-    X(struct team, ncclTeamLsa, (struct team){ 0 })          \
-    X(struct team, ncclTeamRail, (struct team){ 0 })
+/* No argument is read, so none is declared. Those that return no result code give a value that is
+ * never valid. */
+/* clang-format off */
+#define MISSING(X) \
+    X(ncclResult_t, ncclDevCommCreate, result, device_api) \
+    X(ncclResult_t, ncclDevCommDestroy, result, device_api) \
+    X(ncclResult_t, ncclCommQueryProperties, result, device_api) \
+    X(ncclResult_t, ncclWinGetUserPtr, result, device_api) \
+    X(ncclResult_t, ncclGetLsaDevicePointer, result, device_api) \
+    X(ncclResult_t, ncclGetPeerDevicePointer, result, device_api) \
+    X(ncclResult_t, ncclGetMultimemDevicePointer, result, device_api) \
+    X(ncclResult_t, ncclGetLsaMultimemDevicePointer, result, device_api) \
+    X(ncclResult_t, ncclLsaBarrierCreateRequirement, result, device_api) \
+    X(ncclResult_t, ncclGinBarrierCreateRequirement, result, device_api) \
+    X(ncclResult_t, ncclLLA2ACreateRequirement, result, device_api) \
+    X(ncclResult_t, ncclGinOutboxCreateRequirement, result, device_api) \
+    X(ncclResult_t, ncclGinInboxA2ACreateRequirement, result, device_api) \
+    X(ncclResult_t, ncclGetCftDeviceLeInfo, result, device_api) \
+    X(ncclResult_t, ncclGetPeerDeviceLeInfo, result, device_api) \
+    X(ncclResult_t, ncclGetMultimemDeviceLeInfo, result, device_api) \
+    X(int, ncclLLA2ACalcSlots, -1, device_api) \
+    X(int, ncclTeamRankToWorld, -1, device_api) \
+    X(int, ncclTeamRankToLsa, -1, device_api) \
+    X(struct team, ncclTeamWorld, (struct team){ 0 }, device_api) \
+    X(struct team, ncclTeamLsa, (struct team){ 0 }, device_api) \
+    X(struct team, ncclTeamRail, (struct team){ 0 }, device_api) \
+    X(struct team, ncclTeamCft, (struct team){ 0 }, device_api) \
+    X(struct team, ncclTeamCftMultimem, (struct team){ 0 }, device_api) \
+    X(ncclResult_t, ncclSetEncryption, result, no_tls) \
+    X(ncclResult_t, ncclPutSignal, result, one_sided) \
+    X(ncclResult_t, ncclSignal, result, one_sided) \
+    X(ncclResult_t, ncclWaitSignal, result, one_sided) \
+    X(ncclResult_t, ncclCommGetUniqueId, result, other) \
+    X(ncclResult_t, ncclCommGrow, result, other) \
+    X(ncclResult_t, ncclCommSuspend, result, other) \
+    X(ncclResult_t, ncclCommResume, result, other) \
+    X(ncclResult_t, ncclCommMemStats, result, other) \
+    X(ncclResult_t, ncclAllReduceConfig, result, other) \
+    X(ncclResult_t, ncclReduceConfig, result, other) \
+    X(ncclResult_t, ncclBroadcastConfig, result, other) \
+    X(ncclResult_t, ncclAllGatherConfig, result, other) \
+    X(ncclResult_t, ncclReduceScatterConfig, result, other) \
+    X(ncclResult_t, ncclAlltoAllConfig, result, other) \
+    X(ncclResult_t, ncclGatherConfig, result, other) \
+    X(ncclResult_t, ncclScatterConfig, result, other) \
+    X(ncclResult_t, ncclParamBind, result, parameters) \
+    X(ncclResult_t, ncclParamGet, result, parameters) \
+    X(ncclResult_t, ncclParamGetStr, result, parameters) \
+    X(ncclResult_t, ncclParamGetI8, result, parameters) \
+    X(ncclResult_t, ncclParamGetI16, result, parameters) \
+    X(ncclResult_t, ncclParamGetI32, result, parameters) \
+    X(ncclResult_t, ncclParamGetI64, result, parameters) \
+    X(ncclResult_t, ncclParamGetU8, result, parameters) \
+    X(ncclResult_t, ncclParamGetU16, result, parameters) \
+    X(ncclResult_t, ncclParamGetU32, result, parameters) \
+    X(ncclResult_t, ncclParamGetU64, result, parameters) \
+    X(ncclResult_t, ncclParamGetParameter, result, parameters) \
+    X(ncclResult_t, ncclParamGetAllParameterKeys, result, parameters) \
+    X(void, ncclParamDumpAll, , parameters)
+/* clang-format on */
 
-#define DEFINE(type, name, value)            \
-    type p##name(void);                      \
-    WF_NCCL(type, name, (void))              \
-    {                                        \
-        ncclResult_t result = refuse(#name); \
-        (void)result;                        \
-        return value;                        \
+#define DEFINE(type, name, value, advice)            \
+    type p##name(void);                              \
+    WF_NCCL(type, name, (void))                      \
+    {                                                \
+        ncclResult_t result = refuse(#name, advice); \
+        (void)result;                                \
+        return value;                                \
     }
-DEVICE_API(DEFINE)
+MISSING(DEFINE)
