@@ -194,12 +194,14 @@ static void free_resources(struct wf_comm *comm)
     struct wf_error ignored;
     if (wf_comm_has_lost_context(comm)) {
         wf_registry_abandon(comm);
+        wf_multicast_abandon(&comm->multicast);
         wf_view_abandon(&comm->view);
         wf_gpu_engine_abandon(&comm->gpu);
     } else {
         wf_cu_enter(&scope, comm->device.context, &ignored);
     }
     wf_registry_destroy(comm);
+    wf_multicast_destroy(&comm->multicast);
     wf_view_destroy(&comm->view);
     wf_gpu_engine_destroy(&comm->gpu);
     wf_cu_leave(&scope);

@@ -51,6 +51,7 @@ struct wf_comm {
     struct wf_hierarchy hierarchy; /* with no ranks, if flat plans will do */
     struct wf_view host_view;
     struct wf_mesh mesh;
+    struct wf_multicast multicast;
     struct wf_monitor monitor;
     struct wf_cpu_engine cpu;
     struct wf_gpu_engine gpu;

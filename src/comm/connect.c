@@ -10,6 +10,7 @@
 
 #include "comm/cluster.h"
 #include "comm/domains.h"
+#include "comm/multicast.h"
 #include "comm/proxied.h"
 
 #define OWN_GPU_BLOCKS 32
@@ -303,7 +304,8 @@ static enum wf_cause negotiate(struct wf_comm *comm, struct offer *offers, struc
     WF_TRY(prepare(comm, &mine, err));
     struct wf_share share = { "preparing the devices", &mine, offers, sizeof mine, -1, NULL };
     WF_TRY(wf_session_gather(comm->session, WF_OK, &share, err));
-    return build_mesh(comm, offers, err);
+    WF_TRY(build_mesh(comm, offers, err));
+    return wf_comm_open_multicast(comm, err);
 }
 
 enum wf_cause wf_comm_connect(struct wf_comm *comm, struct wf_error *err)

@@ -2,6 +2,7 @@
 #include "comm/registry.h"
 
 #include "comm/group.h"
+#include "comm/multicast.h"
 #include "comm/progress.h"
 
 struct wf_registration {
@@ -171,6 +172,8 @@ static enum wf_cause make_entry(const struct window_job *job, enum wf_cause caus
         cause = entry ? name_entry(comm, entry, &request.mappable, err)
                       : wf_fail_memory(err, "a window");
     cause = wf_window_create(&window, cause, &request, err);
+    if (cause == WF_OK)
+        cause = wf_comm_bind_window(comm, &window, err);
     assert(cause != WF_OK || entry); /* A gather that is given an error fails. */
     if (entry)
         entry->window = window;

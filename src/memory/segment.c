@@ -50,6 +50,13 @@ enum wf_cause wf_segment_export(wf_cu_memory memory, int *fd, struct wf_error *e
     return WF_OK;
 }
 
+enum wf_cause wf_segment_import(int fd, wf_cu_memory *out, struct wf_error *err)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes the descriptor as a pointer. */
+    return WF_CU(err, cuMemImportFromShareableHandle, out, (void *)(intptr_t)fd,
+                 WF_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+}
+
 enum wf_cause wf_segment_create_in_fabric(const struct wf_device *gpu, uint64_t bytes,
                                           wf_cu_memory *out, struct wf_cu_fabric_handle *handle,
                                           struct wf_error *err)

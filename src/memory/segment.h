@@ -21,6 +21,9 @@ enum wf_cause wf_segment_allocate(const struct wf_device *gpu, uint64_t bytes, w
                                   struct wf_error *err);
 enum wf_cause wf_segment_export(wf_cu_memory memory, int *fd, struct wf_error *err);
 
+/* Gives a handle of what wf_segment_export exported. `fd` is borrowed. */
+enum wf_cause wf_segment_import(int fd, wf_cu_memory *out, struct wf_error *err);
+
 /* Memory that any GPU of the same NVLink domain can import with *handle, for as long as the caller
  * keeps *out or a mapping of it. */
 enum wf_cause wf_segment_create_in_fabric(const struct wf_device *gpu, uint64_t bytes,

@@ -68,10 +68,7 @@ enum wf_cause wf_view_map(struct wf_view *view, const struct wf_device *gpu, int
 {
     if (gpu) {
         wf_cu_memory memory;
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes the descriptor as a pointer.
-         */
-        WF_TRY(WF_CU(err, cuMemImportFromShareableHandle, &memory, (void *)(intptr_t)fd,
-                     WF_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+        WF_TRY(wf_segment_import(fd, &memory, err));
         return wf_view_place(view, gpu, index, memory, bytes, err);
     }
     char *at = end_of(view, index);

@@ -60,6 +60,7 @@ enum wf_cause wf_window_create(struct wf_window *out, enum wf_cause cause,
 
 void wf_window_destroy(struct wf_window *window)
 {
+    wf_binding_release(window->binding);
     wf_view_destroy(&window->view);
     wf_allocation_release(window->allocation);
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "control/gather.h"
 #include "memory/allocator.h"
+#include "memory/multicast.h"
 #include "memory/view.h"
 
 struct wf_window {
@@ -10,6 +11,8 @@ struct wf_window {
     const char *origin;  /* of the allocation around it; offsets in the view count from here */
     struct wf_view view; /* of nothing, if some rank's memory cannot be mapped */
     struct wf_allocation *allocation;
+    char *multicast; /* the multicast address of `start`, on all ranks or on none */
+    struct wf_binding *binding;
 };
 
 struct wf_window_request {
