@@ -40,8 +40,8 @@ set_target_properties(stub_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_ST
                       LINKER_LANGUAGE C LINK_DEPENDS ${exports}
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # AddressSanitizer loses track of switched stacks. A misaligned access traps, as on a GPU.
-set_source_files_properties(driver/fibers.c driver/region.c PROPERTIES COMPILE_OPTIONS
-                            -fno-sanitize=all)
+set_source_files_properties(driver/fibers.c driver/members.c driver/region.c PROPERTIES
+                            COMPILE_OPTIONS -fno-sanitize=all)
 set(kernel_options -O1 -fno-exceptions -fno-strict-aliasing -Wno-unknown-pragmas
     -fno-sanitize=all -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 set_source_files_properties(driver/kernels.cpp PROPERTIES COMPILE_OPTIONS "${kernel_options}")
@@ -67,7 +67,7 @@ set_target_properties(stub_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
 
 add_executable(stub_mistakes mistakes.c)
-target_link_libraries(stub_mistakes PRIVATE stub_driver)
+target_link_libraries(stub_mistakes PRIVATE stub_driver Threads::Threads)
 
 if(TARGET nccl)
   file(GLOB sources CONFIGURE_DEPENDS client/*.c)

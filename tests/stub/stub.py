@@ -17,9 +17,12 @@ Settings come from the environment. A GPU's number is its place in the machine, 
     STUB_DISCARD_WRITES     the same form: it can, but only the writer sees what it writes
     STUB_CLIQUES            a digit for each GPU: its NVLink domain, or 0 for none; see with_nvlink
     STUB_IMEX               0: fabric handles are not permitted
+    STUB_MULTICAST          1: the GPUs offer multicast objects
+    STUB_MULTICAST_MISSES   a GPU whose memory multicast accesses leave out
     STUB_FAIL               "SYMBOL:N" makes each process's Nth call of that function fail
     STUB_FAIL_CODE          with this code (2, out of memory)
     STUB_BLOCK              a function that never returns
+    STUB_BLOCK_REMOVES      a file that goes when that function is called, as a daemon's may
 
 Device memory is ordinary memory, so the stub cannot tell when host code touches it.
 """
@@ -81,6 +84,8 @@ class Report:
         self.injected = []  # the functions that were made to fail
         self.launches = []  # (gpu, kernel, blocks)
         self.accesses = Counter()  # of (gpu, the gpu whose memory it mapped)
+        self.multicast_calls = 0  # that ask about a multicast object, or create one
+        self.bindings = []  # (gpu, offset in the multicast object)
         self.contexts = defaultdict(list)  # by process: the gpus on which it opened one
         for line in text.splitlines():
             self._add(*line.split(" "))
@@ -96,6 +101,10 @@ class Report:
             self.launches.append((int(words[0]), words[1], int(words[2])))
         elif what == "access":
             self.accesses[int(words[0]), int(words[1])] += 1
+        elif what == "multicast":
+            self.multicast_calls += 1
+        elif what == "bind":
+            self.bindings.append((int(words[0]), int(words[1])))
         elif what == "context":
             self.contexts[int(process)].append(int(words[0]))
 

@@ -20,10 +20,19 @@ OLDEST_DRIVER = 12000
         ("foreign_event", "INVALID_HANDLE", "differ in context"),
         ("foreign_kernel", "INVALID_HANDLE", "must be of the current context"),
         ("destroyed_stream", "INVALID_HANDLE", "has been destroyed"),
+        ("device_added_twice", "INVALID_VALUE", "added already"),
+        ("team_overfilled", "INVALID_VALUE", "is full"),
+        ("outsider_bound", "INVALID_VALUE", "no device of the team"),
+        ("private_memory_bound", "INVALID_VALUE", "needs shareable memory"),
+        ("bound_past_the_end", "INVALID_VALUE", "pass the end"),
+        ("bound_twice", "INVALID_VALUE", "has memory bound"),
+        ("other_range_unbound", "INVALID_VALUE", "not exactly one binding"),
     ],
 )
 def test_the_stub_refuses_and_reports_a_mistake(mistake, answer, complaint):
-    result, report = stub.run(program("stub_mistakes"), mistake, allow_misuse=True)
+    result, report = stub.run(
+        program("stub_mistakes"), mistake, allow_misuse=True, STUB_MULTICAST=1
+    )
     assert result.stdout.strip() == f"CUDA_ERROR_{answer}"
     assert len(report.misuses) == 1
     assert complaint in report.misuses[0]
@@ -35,6 +44,24 @@ def test_the_stub_stops_a_kernel_that_touches_memory_its_gpu_has_not_mapped():
     )
     assert result.returncode != 0
     assert "cannot reach" in report.misuses[0]
+
+
+def test_the_stub_has_no_multicast_unless_asked():
+    result, _ = stub.run(program("stub_mistakes"), "device_added_twice")
+    assert result.stdout.strip() == "CUDA_ERROR_NOT_SUPPORTED"
+
+
+def test_the_stub_holds_a_bind_up_until_all_devices_are_added_and_reports_its_leak():
+    result, report = stub.run(program("stub_mistakes"), "bound_early", STUB_MULTICAST=1)
+    assert result.stdout.strip() == "CUDA_SUCCESS"
+    assert dict(report.leaks) == {"stream": 1, "memory-handle": 2, "multicast-binding": 1}
+
+
+def test_the_stub_stops_a_multicast_access_before_all_have_bound():
+    command = [program("stub_mistakes"), "used_before_all_have_bound"]
+    result, report = stub.run(*command, allow_misuse=True, check=False, STUB_MULTICAST=1)
+    assert result.returncode != 0
+    assert "GPU 1 has bound no memory" in report.misuses[0]
 
 
 def test_the_stub_reports_leaks_and_contexts():

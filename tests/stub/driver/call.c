@@ -79,7 +79,12 @@ CUresult call_inject(const char *function, unsigned traits)
 static void block_if_named(const char *function)
 {
     const char *name = getenv("STUB_BLOCK");
-    while (name && strcmp(name, function) == 0)
+    if (!name || strcmp(name, function) != 0)
+        return;
+    const char *victim = getenv("STUB_BLOCK_REMOVES");
+    if (victim)
+        unlink(victim);
+    for (;;)
         pause();
 }
 

@@ -19,5 +19,11 @@ int stub_context_depth(CUcontext *top);
  * streams and events stay. */
 void stub_reset_context(CUcontext context);
 
+/* Fills `members`, which has room for 8, with the addresses that a multicast address stands for in
+ * this process, and returns their count. They are plain pointers, good to the end of the address's
+ * 2 MiB granule. A member that has since unbound its memory, or exited, is left out. Any thread may
+ * call it, and so may kernels. It ends the process if the address is not mapped and bound. */
+int stub_multicast_members(const void *address, void **members);
+
 /* Holds up this thread's next call of `function` while `run` runs. */
 void stub_before_call(const char *function, void (*run)(void *), void *argument);

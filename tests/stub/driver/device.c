@@ -95,6 +95,8 @@ static int attribute_value(CUdevice_attribute attribute)
         return settings.vmm;
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED:
         return settings.fabric;
+    case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
+        return settings.multicast;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
         return CU_COMPUTEMODE_DEFAULT;
     default:

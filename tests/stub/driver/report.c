@@ -30,6 +30,7 @@ const char *kind_name(enum kind kind)
         [REGISTRATION] = "host-registration",
         [RESERVATION] = "reservation",
         [MAPPING] = "mapping",
+        [BINDING] = "multicast-binding",
     };
     return names[kind];
 }

@@ -51,6 +51,8 @@ void settings_read(void)
         .vmm = setting_number("STUB_VMM", 1),
         .fabric = getenv("STUB_CLIQUES") != NULL,
         .imex = setting_number("STUB_IMEX", 1),
+        .multicast = setting_number("STUB_MULTICAST", 0),
+        .multicast_misses = (int)setting_number("STUB_MULTICAST_MISSES", -1),
         .imports_hidden = setting_number("STUB_IMPORTS_HIDDEN", 1),
     };
     read_visible_devices();

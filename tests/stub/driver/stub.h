@@ -12,6 +12,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "control.h"
 #include "fibers.h"
@@ -54,7 +55,8 @@ struct settings {
     int gpus[STUB_GPUS], device_count; /* by ordinal */
     int architecture, multiprocessors;
     size_t memory_bytes;
-    bool vmm, imports_hidden, fabric, imex;
+    bool vmm, imports_hidden, fabric, imex, multicast;
+    int multicast_misses;                                               /* a gpu, or -1 */
     bool no_peer[STUB_GPUS][STUB_GPUS], discards[STUB_GPUS][STUB_GPUS]; /* [accessor][owner] */
 };
 extern struct settings settings;
@@ -80,6 +82,7 @@ enum kind {
     REGISTRATION,
     RESERVATION,
     MAPPING,
+    BINDING,
     KIND_COUNT
 };
 
@@ -260,7 +263,20 @@ void user_objects_drop(struct list *objects, struct operation *after);
 
 /* region.c, virtual.c */
 
-struct physical;
+#define TEAM_OF_GPUS STUB_GPUS /* as the gpu of a multicast object */
+
+/* Memory, or a multicast object. */
+struct physical {
+    struct object object; /* alive while a handle, a mapping or a binding is */
+    int fd, gpu;
+    size_t bytes;
+    unsigned handles, mappings; /* the latter counts bindings too */
+    unsigned handle_types;      /* as which it may be exported */
+    ino_t inode;                /* if this process made the memory, else 0 */
+    bool imported;
+    struct team *team; /* NULL for memory */
+    struct shadow *shadows;
+};
 
 struct region {
     enum kind kind; /* from DEVICE_MEMORY on */
@@ -284,6 +300,20 @@ CUresult memory_charge(int gpu, size_t bytes);
 void memory_refund(int gpu, size_t bytes);
 void memory_spoil(void *base, size_t bytes);
 CUdevice physical_device(const struct physical *physical); /* -1 if this process cannot see it */
+
+CUresult check_granular(uintptr_t address, size_t bytes);
+int memory_file_create(int gpu, size_t bytes); /* -1 on failure */
+/* Takes the descriptor, whatever the outcome. */
+CUresult physical_create(CUmemGenericAllocationHandle *handle, int fd, int gpu, bool ours);
+CUresult physical_check(const struct physical *physical);
+void physical_collect(struct physical *physical);
+
+/* multicast.c */
+
+bool team_open(struct physical *object); /* from its descriptor, whose size it has as `bytes` */
+void team_close(struct physical *object);
+bool team_has(const struct team *team, int gpu);
+void team_await(const struct team *team); /* until all are added; drops the lock meanwhile */
 
 /* module.c */
 

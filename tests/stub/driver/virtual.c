@@ -13,15 +13,6 @@
 #define NAME_PREFIX "stub-gpu-"
 #define RESERVED (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
-struct physical {
-    struct object object; /* alive while a handle or a mapping is */
-    int fd, gpu;
-    size_t bytes;
-    unsigned handles, mappings;
-    unsigned handle_types; /* as which it may be exported */
-    ino_t inode;           /* if this process made the memory, else 0 */
-};
-
 static struct list physicals;
 
 CUdevice physical_device(const struct physical *physical)
@@ -41,8 +32,7 @@ static bool bears_the_charge(const struct physical *physical)
     return physical->inode != 0;
 }
 
-/* Takes the descriptor, whatever the outcome. */
-static CUresult physical_create(CUmemGenericAllocationHandle *handle, int fd, int gpu, bool ours)
+CUresult physical_create(CUmemGenericAllocationHandle *handle, int fd, int gpu, bool ours)
 {
     struct stat facts;
     if (fd < 0 || fstat(fd, &facts) != 0)
@@ -51,8 +41,9 @@ static CUresult physical_create(CUmemGenericAllocationHandle *handle, int fd, in
                               .gpu = gpu,
                               .bytes = (size_t)facts.st_size,
                               .handles = 1,
-                              .inode = ours ? facts.st_ino : 0 };
-    if (bears_the_charge(&draft) && memory_charge(gpu, draft.bytes) != CUDA_SUCCESS) {
+                              .inode = ours && gpu != TEAM_OF_GPUS ? facts.st_ino : 0 };
+    if ((bears_the_charge(&draft) && memory_charge(gpu, draft.bytes) != CUDA_SUCCESS) ||
+        (gpu == TEAM_OF_GPUS && !team_open(&draft))) {
         close(fd);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -64,25 +55,27 @@ static CUresult physical_create(CUmemGenericAllocationHandle *handle, int fd, in
     return CUDA_SUCCESS;
 }
 
-static void physical_collect(struct physical *physical)
+void physical_collect(struct physical *physical)
 {
     if (physical->handles || physical->mappings)
         return;
     if (bears_the_charge(physical))
         memory_refund(physical->gpu, physical->bytes);
+    if (physical->team)
+        team_close(physical);
     list_remove(&physicals, physical);
     close(physical->fd);
     object_destroy(physical);
 }
 
-static CUresult check_handle(const struct physical *physical)
+CUresult physical_check(const struct physical *physical)
 {
     TRY(object_check(physical, MEMORY_HANDLE));
     return physical->handles ? CUDA_SUCCESS
                              : MISUSE(CUDA_ERROR_INVALID_VALUE, "the handle has been released");
 }
 
-static CUresult check_granular(uintptr_t address, size_t bytes)
+CUresult check_granular(uintptr_t address, size_t bytes)
 {
     if (!bytes || (address | bytes) % STUB_GRANULARITY_BYTES)
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "%#zx bytes at %#zx are not whole granules", bytes,
@@ -113,17 +106,24 @@ CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp 
     return CUDA_SUCCESS;
 }
 
-/* -1 on failure. */
-static int open_memory(int gpu, size_t bytes)
+int memory_file_create(int gpu, size_t bytes)
 {
     char name[32];
     snprintf(name, sizeof name, NAME_PREFIX "%d-%d", gpu, getpid());
     int fd = memfd_create(name, MFD_CLOEXEC);
+    if (fd < 0 || ftruncate(fd, (off_t)bytes) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* -1 on failure. */
+static int open_memory(int gpu, size_t bytes)
+{
+    int fd = memory_file_create(gpu, bytes);
     if (fd < 0)
         return -1;
-    void *view = MAP_FAILED;
-    if (ftruncate(fd, (off_t)bytes) == 0)
-        view = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *view = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (view == MAP_FAILED) {
         close(fd);
         return -1;
@@ -154,7 +154,7 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 {
     CALL(UNDOES);
     struct physical *physical = (struct physical *)handle;
-    TRY(check_handle(physical));
+    TRY(physical_check(physical));
     physical->handles--;
     physical_collect(physical);
     return CUDA_SUCCESS;
@@ -176,7 +176,7 @@ CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHan
 {
     CALL(0);
     struct physical *physical = (struct physical *)handle;
-    TRY(check_handle(physical));
+    TRY(physical_check(physical));
     if (flags || !(physical->handle_types & type))
         return CUDA_ERROR_INVALID_VALUE;
     if (type == CU_MEM_HANDLE_TYPE_FABRIC) { /* As a real one, it keeps nothing alive. */
@@ -228,9 +228,14 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
         return import_from_fabric(handle, shareable);
     if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR || !read_name(fd, &gpu, &maker))
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "descriptor %d is no exported memory", fd);
-    if (!settings.imports_hidden && physical_device(&(struct physical){ .gpu = gpu }) < 0)
+    if (gpu == TEAM_OF_GPUS && !settings.multicast)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    if (gpu != TEAM_OF_GPUS && !settings.imports_hidden &&
+        physical_device(&(struct physical){ .gpu = gpu }) < 0)
         return CUDA_ERROR_INVALID_DEVICE;
-    return physical_create(handle, fcntl(fd, F_DUPFD_CLOEXEC, 0), gpu, maker == getpid());
+    TRY(physical_create(handle, fcntl(fd, F_DUPFD_CLOEXEC, 0), gpu, maker == getpid()));
+    ((struct physical *)*handle)->imported = true;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr *pointer, size_t bytes, size_t alignment, CUdeviceptr hint,
@@ -275,10 +280,12 @@ CUresult cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset,
     CALL(UNSAFE);
     char *base = (char *)pointer;
     struct physical *physical = (struct physical *)handle;
-    TRY(check_handle(physical));
+    TRY(physical_check(physical));
     TRY(check_granular(pointer, bytes));
     if (flags || offset || bytes != physical->bytes)
         return MISUSE(CUDA_ERROR_NOT_SUPPORTED, "an allocation can only be mapped whole");
+    if (physical->team)
+        team_await(physical->team);
     const struct region *reservation = region_find(base, RESERVATION);
     if (!reservation || base + bytes > reservation->base + reservation->bytes ||
         region_overlapping(base, bytes, MAPPING))
@@ -324,10 +331,16 @@ static CUresult set_access(struct region *mapping, const CUmemAccessDesc *access
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "the location is no device");
     TRY(device_check(access->location.id));
     int gpu = settings.gpus[access->location.id], owner = mapping->physical->gpu;
-    if (settings.no_peer[gpu][owner])
-        return CUDA_ERROR_INVALID_DEVICE;
     unsigned others = mapping->reachable_by & ~(1u << gpu);
     unsigned reachable_by = others | (access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE) << gpu;
+    if (mapping->physical->team) { /* It gets no pages, so an ordinary access is a crash. */
+        if (!team_has(mapping->physical->team, gpu))
+            return MISUSE(CUDA_ERROR_INVALID_DEVICE, "the device is not in the multicast team");
+        region_grant(mapping, reachable_by);
+        return CUDA_SUCCESS;
+    }
+    if (settings.no_peer[gpu][owner])
+        return CUDA_ERROR_INVALID_DEVICE;
     bool discards = settings.discards[gpu][owner] && !(reachable_by >> owner & 1);
     if (mmap(mapping->base, mapping->bytes, PROT_READ | PROT_WRITE,
              MAP_FIXED | (discards ? MAP_PRIVATE : MAP_SHARED), mapping->physical->fd,
