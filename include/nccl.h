@@ -1,4 +1,4 @@
-/* nccl.h: the NCCL 2.28 host interface, as Weft provides it.
+/* nccl.h: the NCCL 2.28 host interface, and some calls of later releases, as Weft provides them.
  *
  * Valid C and C++. CUDA's headers are included when the compiler can find them, because programs
  * written for NCCL expect that; define WEFT_NO_CUDA_HEADERS to leave them out.
@@ -177,6 +177,10 @@ WEFT_NCCL(ncclResult_t, ncclCommInitAll, (ncclComm_t *comms, int count, const in
 WEFT_NCCL(ncclResult_t, ncclCommSplit, (ncclComm_t comm, int color, int key, ncclComm_t *child, ncclConfig_t *config));
 /* Called by the ranks that stay, and needs nothing from the others. With NCCL_SHRINK_ABORT, or if `comm` has failed, it first revokes `comm`. */
 WEFT_NCCL(ncclResult_t, ncclCommShrink, (ncclComm_t comm, int *excluded, int excluded_count, ncclComm_t *child, ncclConfig_t *config, int flags));
+/* Opens the rendezvous for the next grow of `comm`, on any one of its ranks. */
+WEFT_NCCL(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId *id));
+/* Collective. The ranks of `comm` pass rank -1, keep their numbers and need no `id`. Newcomers pass no `comm`, the id, and the ranks after those. Progress shows on *grown. */
+WEFT_NCCL(ncclResult_t, ncclCommGrow, (ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank, ncclComm_t *grown, ncclConfig_t *config));
 /* Ends the work in flight, whose outputs are then undefined. What is left can be split, shrunk, destroyed or aborted. */
 WEFT_NCCL(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));
 /* Finalize waits for this rank's issued work. Destroy does so too, then frees. Abort stops the work instead. */

@@ -60,6 +60,8 @@ struct wf_comm {
     struct wf_signature planned; /* the call that `choice` is for */
     struct wf_choice choice;
     WF_ARRAY(struct wf_premul) premuls;
+    bool has_grow_id; /* made here, and not yet used */
+    struct wf_id grow_id;
 
     atomic_int jobs;           /* running in the background */
     atomic_bool job_failed;    /* there is a `job_error`; written under the lock */
@@ -145,6 +147,9 @@ enum wf_cause wf_comm_check_settled(struct wf_comm *comm, struct wf_error *err);
 
 /* The same, and it must not be finalized. If revoked, it forgets an earlier recovery's error. */
 enum wf_cause wf_comm_check_recoverable(struct wf_comm *comm, struct wf_error *err);
+
+/* For a split or a grow: recoverable if it is revoked, and else usable. */
+enum wf_cause wf_comm_check_as_parent(struct wf_comm *comm, struct wf_error *err);
 
 /* Settled, and neither failed, revoked nor finalized. */
 enum wf_cause wf_comm_check_usable(struct wf_comm *comm, struct wf_error *err);

@@ -1,10 +1,11 @@
-/* comm/init.c: the job behind init. A rank joins before it touches the driver, so that one that is
- * stuck in there can be named. */
+/* comm/init.c: the job behind init and grow. A rank joins before it touches the driver, so that one
+ * that is stuck in there can be named. */
 #include "comm/init.h"
 
 #include "comm/connect.h"
 #include "comm/group.h"
 #include "control/control.h"
+#include "control/growth.h"
 
 enum wf_cause wf_load_settings(struct wf_settings *settings, struct wf_error *err)
 {
@@ -24,6 +25,8 @@ struct init_job {
     bool offers;      /* `id` to the others */
     struct wf_id id;
     struct init_job *next_later;
+    struct wf_comm *parent; /* of a grow; holds a reference until the ranks have met */
+    struct wf_growth growth;
 };
 
 /* The jobs that have yet to meet, under the control lock. */
@@ -80,6 +83,11 @@ static enum wf_cause pass_id(struct init_job *init, struct wf_error *err)
 static enum wf_cause get_id(struct init_job *init, struct wf_error *err)
 {
     struct wf_comm *comm = init->job.comm;
+    if (init->parent) {
+        wf_monitor_set_step(&comm->monitor, "waiting for the id of the grow");
+        return wf_growth_await_id(&init->growth, comm->session,
+                                  (uint64_t)comm->settings.init_timeout_ms, &init->id, err);
+    }
     if (comm->rank != 0) {
         wf_monitor_set_step(&comm->monitor, "waiting for the id from rank 0");
         WF_TRY(pass_id(init, err));
@@ -116,9 +124,17 @@ static enum wf_cause join(struct init_job *init, const struct wf_id *id, struct 
                : tell_root(id, comm->rank, comm->ranks, err);
 }
 
-static void end_meeting(const struct init_job *init)
+static void release_parent(struct init_job *init)
+{
+    if (init->parent)
+        wf_comm_release(init->parent);
+    init->parent = NULL;
+}
+
+static void end_meeting(struct init_job *init)
 {
     forget_later(init);
+    release_parent(init);
     if (init->offers)
         wf_launch_withdraw((const unsigned char *)&init->id);
 }
@@ -148,7 +164,9 @@ static enum wf_cause run_init(struct wf_job *job, enum wf_cause cause, struct wf
     forget_later(init);
     wf_monitor_set_step(&comm->monitor, "waiting for the other ranks to join");
     if (cause == WF_OK)
-        cause = wf_session_await_members(comm->session, err);
+        cause = init->parent ? wf_growth_await_members(&init->growth, comm->session, err)
+                             : wf_session_await_members(comm->session, err);
+    release_parent(init);
     if (cause == WF_OK)
         cause = wf_comm_connect(comm, err);
     if (cause == WF_OK)
@@ -165,9 +183,15 @@ static enum wf_cause begin(struct init_job *init, const struct wf_init_request *
 {
     struct wf_comm *comm = init->job.comm;
     const struct wf_id *id = request->id;
-    if (wf_comm_open_session(comm, id ? id->root.label : wf_launch_label(request->launch), err))
+    uint64_t label = id ? id->root.label : request->launch ? wf_launch_label(request->launch) : 0;
+    if (request->parent) {
+        wf_comm_retain(init->parent = request->parent);
+        init->growth = wf_growth_begin(init->parent->session, id);
+        init->meets_later = !id;
+    }
+    if (wf_comm_open_session(comm, label, err) != WF_OK)
         return tell_root(id, comm->rank, comm->ranks, err);
-    if (!id) {
+    if (!id && request->launch) {
         init->launch = *request->launch;
         init->meets_later = comm->rank != 0 && wf_launch_is_direct(&init->launch) &&
                             (!comm->config.blocking || wf_group_is_nested());
@@ -184,7 +208,9 @@ static enum wf_cause choose_device(struct wf_comm *comm, const struct wf_init_re
     wf_monitor_set_step(&comm->monitor, "choosing its device");
     if (request->launch && request->launch->local_rank >= 0)
         cause = wf_device_bind(&comm->settings, request->launch->local_rank, err);
-    if (cause == WF_OK)
+    if (request->parent)
+        device = request->parent->device;
+    else if (cause == WF_OK)
         cause = wf_device_select(&comm->settings, request->ordinal, &device, err);
     if (cause == WF_OK)
         wf_comm_set_device(comm, &device);
@@ -217,10 +243,33 @@ enum wf_cause wf_comm_init(void **handle, const struct wf_init_request *request,
     }
     init.job = job->job;
     *job = init;
-    if (job->meets_later && put_off(job, err) != WF_OK) {
+    if (job->meets_later && !job->parent && put_off(job, err) != WF_OK) {
         wf_jobs_cancel(&job->job);
         return err->cause;
     }
     *handle = comm;
     return wf_group_add_job(&job->job, err);
+}
+
+enum wf_cause wf_comm_grow(void **handle, const struct wf_init_request *request,
+                           struct wf_error *err)
+{
+    struct wf_comm *parent = request->parent;
+    struct wf_init_request mine = *request;
+    mine.rank = parent->rank;
+    if (!mine.id && parent->has_grow_id)
+        mine.id = &parent->grow_id;
+    parent->has_grow_id = false;
+    return wf_comm_init(handle, &mine, err);
+}
+
+enum wf_cause wf_comm_make_grow_id(struct wf_comm *comm, struct wf_id *id, struct wf_error *err)
+{
+    WF_TRY(wf_comm_check_as_parent(comm, err));
+    WF_TRY(wf_root_create(id, err));
+    if (comm->has_grow_id)
+        wf_root_release(&comm->grow_id);
+    comm->grow_id = *id;
+    comm->has_grow_id = true;
+    return WF_OK;
 }

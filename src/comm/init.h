@@ -1,4 +1,4 @@
-/* comm/init.h: creating a communicator from nothing. */
+/* comm/init.h: creating a communicator at a rendezvous: from nothing, or by growing another. */
 #pragma once
 #include "comm/comm.h"
 #include "control/launcher.h"
@@ -9,12 +9,21 @@ struct wf_init_request {
     int rank, ranks;
     int ordinal; /* as for wf_device_select */
     const struct wf_config *config;
+    struct wf_comm *parent; /* for wf_comm_grow, and else NULL */
 };
 
 /* Adds a job to the thread's open group. *handle is set at once; it is set to NULL again if a
  * blocking init fails or its group is dropped. */
 enum wf_cause wf_comm_init(void **handle, const struct wf_init_request *request,
                            struct wf_error *err);
+
+/* The same for a rank of `parent`, which keeps its number and its device. Without an `id` it takes
+ * that from wf_comm_make_grow_id on any rank. The new ranks call wf_comm_init. */
+enum wf_cause wf_comm_grow(void **handle, const struct wf_init_request *request,
+                           struct wf_error *err);
+
+/* Opens the rendezvous for the next grow, and closes an earlier one that nobody has joined. */
+enum wf_cause wf_comm_make_grow_id(struct wf_comm *comm, struct wf_id *id, struct wf_error *err);
 
 /* Reads the settings, and applies those that hold for the whole process. */
 enum wf_cause wf_load_settings(struct wf_settings *settings, struct wf_error *err);

@@ -187,7 +187,7 @@ enum wf_cause wf_comm_split(struct wf_comm *parent, int color, int key,
     static const struct wf_job_type type = { .run = wf_split_run, .creates = true };
     bool revoked = wf_monitor_is_revoked(&parent->monitor);
     *handle = NULL;
-    WF_TRY((revoked ? wf_comm_check_recoverable : wf_comm_check_usable)(parent, err));
+    WF_TRY(wf_comm_check_as_parent(parent, err));
     struct wf_split_job *split =
         wf_split_job_create(parent, &type, "splitting a communicator", config, handle, err);
     if (!split)

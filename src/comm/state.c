@@ -73,3 +73,9 @@ enum wf_cause wf_comm_check_usable(struct wf_comm *comm, struct wf_error *err)
     WF_TRY(wf_comm_error(comm, err));
     return check_not_finalized(comm, err);
 }
+
+enum wf_cause wf_comm_check_as_parent(struct wf_comm *comm, struct wf_error *err)
+{
+    bool revoked = wf_monitor_is_revoked(&comm->monitor);
+    return (revoked ? wf_comm_check_recoverable : wf_comm_check_usable)(comm, err);
+}

@@ -95,11 +95,15 @@ static void describe_silence(const struct wf_session *session, struct wf_error *
                 session->id.pid);
 }
 
-static enum wf_cause await_root(struct wf_session *session, struct wf_error *err)
+/* `growth` may be NULL. */
+static enum wf_cause await_root(struct wf_session *session, const struct wf_growth *growth,
+                                struct wf_error *err)
 {
     uint64_t since_ns = wf_now_ns();
     for (bool warned = false; session->root; wf_control_wait(&session->news, 100 * WF_MS)) {
         WF_TRY(wf_session_interruption(session, err));
+        if (growth)
+            WF_TRY(wf_growth_check(growth, err));
         uint64_t age_ns = wf_control_elapsed_ns(since_ns);
         uint64_t grace_ns = ROOT_GRACE_NS + (uint64_t)session->depth * LEVEL_GRACE_NS;
         bool expired = age_ns > session->timeout_ns + grace_ns;
@@ -122,12 +126,18 @@ static enum wf_cause await_root(struct wf_session *session, struct wf_error *err
     return err->cause;
 }
 
-enum wf_cause wf_session_await_members(struct wf_session *session, struct wf_error *err)
+enum wf_cause wf_growth_await_members(const struct wf_growth *growth, struct wf_session *child,
+                                      struct wf_error *err)
 {
     wf_control_lock();
-    enum wf_cause cause = await_root(session, err);
+    enum wf_cause cause = await_root(child, growth, err);
     wf_control_unlock();
     return cause;
+}
+
+enum wf_cause wf_session_await_members(struct wf_session *session, struct wf_error *err)
+{
+    return wf_growth_await_members(NULL, session, err);
 }
 
 /* The root either passes `why` on, or has sent the table already, and then this rank does. */

@@ -41,6 +41,8 @@ static void read_message(struct wf_session *session, const struct wf_message *me
         wf_departures_hear_closed(session, message);
     else if (is_between(message, WF_MESSAGE_GUEST, WF_MESSAGE_WELCOME))
         wf_usher_hear(session, message);
+    else if (message->frame.type == WF_MESSAGE_INVITATION)
+        wf_growth_hear(session, message);
 }
 
 static void on_message(struct wf_inbox *inbox, struct wf_message *message)

@@ -5,6 +5,7 @@
 #include "control/control.h"
 #include "control/gather.h"
 #include "control/gossip.h"
+#include "control/growth.h"
 #include "control/subscriber.h"
 
 enum wf_topic { WF_TOPIC_ORDINARY, WF_TOPIC_RECOVERY, WF_TOPIC_COUNT };
@@ -47,6 +48,12 @@ struct wf_companion {
     struct wf_line *line; /* of a follower */
 };
 
+/* What is known of the id for one grow. */
+struct wf_invited {
+    struct wf_invitation first;
+    int rival; /* a rank that has another id, or -1 */
+};
+
 struct wf_session {
     struct wf_inbox inbox;
     struct wf_session_observer observer;
@@ -58,6 +65,8 @@ struct wf_session {
     struct wf_gathering gatherings[WF_TOPIC_COUNT];
     struct wf_subscriber *subscribers;
     uint64_t subscriptions;
+    uint64_t grows;
+    struct wf_invited invited[4]; /* a peer may be some grows ahead */
 
     /* For more ranks than WEFT_DIRECT_RANKS. */
     bool wide, gossips; /* the second: and they are on several hosts */
@@ -144,6 +153,10 @@ struct wf_error wf_usher_report_loss(struct wf_session *session);
 
 /* Lets the followers go, after a refusal unless `why` is NULL. */
 void wf_usher_close(struct wf_session *session, const struct wf_error *why);
+
+/* In growth.c: hearing an invitation, and what must end a grow's waits, if anything. */
+void wf_growth_hear(struct wf_session *session, const struct wf_message *message);
+enum wf_cause wf_growth_check(const struct wf_growth *growth, struct wf_error *err);
 
 /* In subscriber.c: takes over a message for one. */
 void wf_subscribers_hear(struct wf_session *session, struct wf_message *message);

@@ -61,7 +61,8 @@ enum wf_message_type {
     WF_MESSAGE_PART,
     WF_MESSAGE_RESULT,
 
-    WF_MESSAGE_VISIT, /* for an observer: its connection is to get this process's reports */
+    WF_MESSAGE_VISIT,      /* for an observer: its connection is to get this process's reports */
+    WF_MESSAGE_INVITATION, /* to the rendezvous of a grow: a struct wf_invitation */
     WF_MESSAGE_TYPES,
 };
 

@@ -114,6 +114,11 @@ def test_the_same_holds_over_tcp(it):
     run_alone(it)
 
 
+def test_the_id_of_a_grow_reaches_all_ranks_through_a_tree():
+    name = "a_communicator_grows_step_by_step_whichever_rank_makes_the_id"
+    run_alone(job("processes", name, ranks=8, hosts=123, WEFT_DIRECT_RANKS=2, deadline=DEADLINE_S))
+
+
 def test_the_scenario_program_was_built():
     assert catalogue(), f"{PROGRAM} is missing, so no contract scenario was collected"
 

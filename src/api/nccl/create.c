@@ -54,10 +54,10 @@ static enum wf_cause add_init(ncclComm_t *comm, int ranks, int rank, int id_coun
     if (wf_id_is_fixed(ids)) {
         struct wf_launch launch;
         WF_TRY(wf_fixed_id_read(ids, rank, ranks, &launch, err));
-        return add_rank(
-            comm,
-            (struct wf_init_request){ NULL, &launch, rank, ranks, WF_CURRENT_DEVICE, &config },
-            err);
+        return add_rank(comm,
+                        (struct wf_init_request){ NULL, &launch, rank, ranks, WF_CURRENT_DEVICE,
+                                                  &config, NULL },
+                        err);
     }
     WF_TRY(wf_id_read(ids, &id, err));
     if (rank > 0 && rank < id_count) {
@@ -66,7 +66,8 @@ static enum wf_cause add_init(ncclComm_t *comm, int ranks, int rank, int id_coun
             wf_root_release(&other);
     }
     return add_rank(
-        comm, (struct wf_init_request){ &id, NULL, rank, ranks, WF_CURRENT_DEVICE, &config }, err);
+        comm, (struct wf_init_request){ &id, NULL, rank, ranks, WF_CURRENT_DEVICE, &config, NULL },
+        err);
 }
 
 static ncclResult_t init_rank(const char *function, ncclComm_t *comm, int ranks, int rank,
@@ -118,7 +119,8 @@ static enum wf_cause add_all(ncclComm_t *comms, int count, const int *devices, s
     for (int rank = 0; rank < count; rank++)
         WF_TRY(add_rank(&comms[rank],
                         (struct wf_init_request){ &id, NULL, rank, count,
-                                                  devices ? devices[rank] : rank, &default_config },
+                                                  devices ? devices[rank] : rank, &default_config,
+                                                  NULL },
                         err));
     return WF_OK;
 }
@@ -163,7 +165,7 @@ static enum wf_cause add_init_from_env(ncclComm_t *comm, struct wf_error *err)
     WF_TRY(wf_launch_read(&launch, err));
     return add_rank(comm,
                     (struct wf_init_request){ NULL, &launch, launch.rank, launch.ranks,
-                                              WF_CURRENT_DEVICE, &default_config },
+                                              WF_CURRENT_DEVICE, &default_config, NULL },
                     err);
 }
 
