@@ -11,6 +11,7 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #if !defined(WEFT_NO_CUDA_HEADERS) && defined(__has_include)
 #if __has_include(<cuda_runtime.h>)
@@ -110,6 +111,15 @@ typedef enum { ncclScalarDevice = 0, ncclScalarHostImmediate = 1 } ncclScalarRes
 #define NCCL_SHRINK_DEFAULT 0x00
 #define NCCL_SHRINK_ABORT 0x01
 #define NCCL_REVOKE_DEFAULT 0x00
+#define NCCL_SUSPEND_MEM 0x01
+
+/* In bytes, but for the second, which is 0 or 1. A CPU communicator counts its host memory. */
+typedef enum {
+    ncclStatGpuMemSuspend = 0,
+    ncclStatGpuMemSuspended = 1,
+    ncclStatGpuMemPersist = 2,
+    ncclStatGpuMemTotal = 3
+} ncclCommMemStat_t;
 
 /* Start from NCCL_CONFIG_INITIALIZER. Weft checks every field, and acts on `blocking`, `maxCTAs`
  * and `commName`. */
@@ -187,6 +197,11 @@ WEFT_NCCL(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));
 WEFT_NCCL(ncclResult_t, ncclCommFinalize, (ncclComm_t comm));
 WEFT_NCCL(ncclResult_t, ncclCommDestroy, (ncclComm_t comm));
 WEFT_NCCL(ncclResult_t, ncclCommAbort, (ncclComm_t comm));
+
+/* Collective. Suspend waits for the issued work and gives memory back. Until Resume, neither calls nor graphs may use `comm`; after it, older graphs work again. */
+WEFT_NCCL(ncclResult_t, ncclCommSuspend, (ncclComm_t comm, int flags));
+WEFT_NCCL(ncclResult_t, ncclCommResume, (ncclComm_t comm));
+WEFT_NCCL(ncclResult_t, ncclCommMemStats, (ncclComm_t comm, ncclCommMemStat_t stat, uint64_t *value));
 
 /* Cheap, callable from any thread, and makes no CUDA call. */
 WEFT_NCCL(ncclResult_t, ncclCommGetAsyncError, (ncclComm_t comm, ncclResult_t *state));

@@ -211,6 +211,7 @@ static void free_resources(struct wf_comm *comm)
     if (!comm->device.gpu)
         free(comm->monitor.status);
     free(comm->premuls.items);
+    free(comm->suspension.saved);
     pthread_mutex_destroy(&comm->lock);
 }
 

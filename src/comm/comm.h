@@ -26,6 +26,15 @@ struct wf_premul {
     const void *scalar_at; /* or NULL, and then `bits` counts */
 };
 
+/* The last is from the call that suspends or resumes until its job has run. */
+enum wf_wakefulness { WF_AWAKE, WF_SUSPENDED, WF_CHANGING };
+
+/* What a suspended communicator needs to resume. */
+struct wf_suspension {
+    char *saved; /* from the segment on a GPU */
+    bool has_mail, in_fabric;
+};
+
 struct wf_registration;
 struct wf_window_entry;
 
@@ -62,6 +71,8 @@ struct wf_comm {
     WF_ARRAY(struct wf_premul) premuls;
     bool has_grow_id; /* made here, and not yet used */
     struct wf_id grow_id;
+    struct wf_suspension suspension;
+    _Atomic(enum wf_wakefulness) wakefulness;
 
     atomic_int jobs;           /* running in the background */
     atomic_bool job_failed;    /* there is a `job_error`; written under the lock */
@@ -136,6 +147,11 @@ static inline bool wf_comm_is_finalized(const struct wf_comm *comm)
     return atomic_load_explicit(&comm->monitor.finalized, memory_order_relaxed);
 }
 
+static inline enum wf_wakefulness wf_comm_wakefulness(const struct wf_comm *comm)
+{
+    return atomic_load_explicit(&comm->wakefulness, memory_order_relaxed);
+}
+
 static inline bool wf_comm_in_progress(struct wf_comm *comm)
 {
     /* Acquire: pairs with the end of a job; brings its results. */
@@ -151,5 +167,5 @@ enum wf_cause wf_comm_check_recoverable(struct wf_comm *comm, struct wf_error *e
 /* For a split or a grow: recoverable if it is revoked, and else usable. */
 enum wf_cause wf_comm_check_as_parent(struct wf_comm *comm, struct wf_error *err);
 
-/* Settled, and neither failed, revoked nor finalized. */
+/* Settled, and neither failed, revoked, suspended nor finalized. */
 enum wf_cause wf_comm_check_usable(struct wf_comm *comm, struct wf_error *err);

@@ -71,6 +71,9 @@ enum wf_cause wf_comm_check_usable(struct wf_comm *comm, struct wf_error *err)
 {
     WF_TRY(wf_comm_check_settled(comm, err));
     WF_TRY(wf_comm_error(comm, err));
+    if (wf_comm_wakefulness(comm) != WF_AWAKE)
+        return wf_fail(err, WF_USAGE, WF_THIS_RANK, "call ncclCommResume on every rank first",
+                       "comm %p is suspended", (void *)comm);
     return check_not_finalized(comm, err);
 }
 

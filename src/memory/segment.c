@@ -9,6 +9,10 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 static struct wf_cu_allocation properties_of(const struct wf_device *gpu)
 {
     return (struct wf_cu_allocation){ .type = WF_CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -115,6 +119,21 @@ enum wf_cause wf_segment_commit(int fd, uint64_t offset, uint64_t bytes, struct 
             errno = 0;
     }
     if (errno == 0)
+        return WF_OK;
+    return wf_fail_errno(err, "cannot allocate %" PRIu64 " bytes of shared memory", bytes);
+}
+
+enum wf_cause wf_segment_vacate(void *at, uint64_t bytes, struct wf_error *err)
+{
+    if (madvise(at, bytes, MADV_REMOVE) == 0)
+        return WF_OK;
+    return wf_fail_errno(err, "cannot release %" PRIu64 " bytes of shared memory", bytes);
+}
+
+/* Before Linux 5.14 the advice is unknown, and the pages come as they are touched. */
+enum wf_cause wf_segment_refill(void *at, uint64_t bytes, struct wf_error *err)
+{
+    if (madvise(at, bytes, MADV_POPULATE_WRITE) == 0 || errno == EINVAL)
         return WF_OK;
     return wf_fail_errno(err, "cannot allocate %" PRIu64 " bytes of shared memory", bytes);
 }

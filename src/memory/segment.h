@@ -16,6 +16,10 @@ enum wf_cause wf_segment_create(const struct wf_device *gpu, uint64_t bytes, int
 /* Allocates a range of a host segment, which grows if need be. */
 enum wf_cause wf_segment_commit(int fd, uint64_t offset, uint64_t bytes, struct wf_error *err);
 
+/* Frees whole pages of a mapped host segment, for all who map it; and allocates them again. */
+enum wf_cause wf_segment_vacate(void *at, uint64_t bytes, struct wf_error *err);
+enum wf_cause wf_segment_refill(void *at, uint64_t bytes, struct wf_error *err);
+
 /* The steps of wf_segment_create on a GPU, for memory that is mapped before it is shared. */
 enum wf_cause wf_segment_allocate(const struct wf_device *gpu, uint64_t bytes, wf_cu_memory *out,
                                   struct wf_error *err);

@@ -100,15 +100,21 @@ void wf_view_abandon(struct wf_view *view)
     view->pinned_base = NULL;
 }
 
+void wf_view_unmap(struct wf_view *view)
+{
+    for (int i = 0; i < view->count; i++) {
+        if (view->mapped_bytes[i] > 0)
+            WF_CU_CODE(cuMemUnmap, view->base + (uint64_t)i * view->stride, view->mapped_bytes[i]);
+        view->mapped_bytes[i] = 0;
+    }
+}
+
 void wf_view_destroy(struct wf_view *view)
 {
     if (view->pinned_base)
         WF_CU_CODE(cuMemHostUnregister, view->base);
     if (view->on_gpu) {
-        for (int i = 0; i < view->count; i++)
-            if (view->mapped_bytes[i] > 0)
-                WF_CU_CODE(cuMemUnmap, view->base + (uint64_t)i * view->stride,
-                           view->mapped_bytes[i]);
+        wf_view_unmap(view);
         WF_CU_CODE(cuMemAddressFree, view->base, span_bytes(view));
     } else if (view->base) {
         munmap(view->base, span_bytes(view));

@@ -33,6 +33,9 @@ enum wf_cause wf_view_place(struct wf_view *view, const struct wf_device *gpu, i
 /* Lets the current context reach a host view that is mapped without gaps. */
 enum wf_cause wf_view_pin(struct wf_view *view, struct wf_error *err);
 
+/* Unmaps all of a view on a GPU, and keeps its addresses. No kernel may be using it. */
+void wf_view_unmap(struct wf_view *view);
+
 /* No kernel may be using it. For a pinned view the driver may wait for unrelated kernels. */
 void wf_view_destroy(struct wf_view *view);
 

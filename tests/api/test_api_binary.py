@@ -40,6 +40,7 @@ ENUMS = [
     "Int8 Uint8 Int32 Uint32 Int64 Uint64 Float16 Float32 Float64 Bfloat16 Float8e4m3 Float8e5m2",
     "Char Uint8 Int Uint32 Int64 Uint64 Half Float Double",
     "Sum Prod Max Min Avg NumOps",
+    "StatGpuMemSuspend StatGpuMemSuspended StatGpuMemPersist StatGpuMemTotal",
     "ScalarDevice ScalarHostImmediate",
 ]
 

@@ -61,7 +61,7 @@ CONTRACT_JOBS = [
     it
     for it in contract_jobs(without={"cpu_only", "unattached"}, deadline=DEADLINE_S)
     if TOO_LARGE not in it.text
-]
+] + [job("processes", "a_suspend_releases_what", NCCL_P2P_DISABLE=1, deadline=DEADLINE_S)]
 
 
 def launch(mode, texts):

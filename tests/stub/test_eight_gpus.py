@@ -150,6 +150,7 @@ def test_init_opens_its_own_contexts_and_only_those():
         ("failing_init", "all", {}, "cuDevicePrimaryCtxRetain"),
         ("failing_window", "processes", {}, "cuMemImportFromShareableHandle"),
         ("failing_window", "all", {}, "cuCtxGetCurrent"),
+        ("failing_resume", "processes", {}, "cuMemImportFromShareableHandle"),
     ],
 )
 def test_any_failing_driver_call_fails_all_ranks_or_none(scenario, layout, settings, reached):

@@ -51,9 +51,6 @@ static ncclResult_t refuse(const char *function, const char *advice)
     X(ncclResult_t, ncclPutSignal, result, one_sided) \
     X(ncclResult_t, ncclSignal, result, one_sided) \
     X(ncclResult_t, ncclWaitSignal, result, one_sided) \
-    X(ncclResult_t, ncclCommSuspend, result, other) \
-    X(ncclResult_t, ncclCommResume, result, other) \
-    X(ncclResult_t, ncclCommMemStats, result, other) \
     X(ncclResult_t, ncclAllReduceConfig, result, other) \
     X(ncclResult_t, ncclReduceConfig, result, other) \
     X(ncclResult_t, ncclBroadcastConfig, result, other) \

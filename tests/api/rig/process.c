@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -82,6 +83,24 @@ static void enter(long pid, const char *kind)
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     CHECK(fd >= 0 && setns(fd, 0) == 0);
     close(fd);
+}
+
+size_t process_resident_bytes(const char *fragment)
+{
+    FILE *file = fopen("/proc/self/maps", "r");
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 0;
+    CHECK(file);
+    for (char line[512]; fgets(line, sizeof line, file);) {
+        void *start, *end;
+        if (!strstr(line, fragment) || sscanf(line, "%p-%p", &start, &end) != 2)
+            continue;
+        for (char *at = start; at < (char *)end; at += page) {
+            unsigned char state;
+            bytes += mincore(at, page, &state) == 0 && state & 1 ? page : 0;
+        }
+    }
+    fclose(file);
+    return bytes;
 }
 
 void process_enter_host(int index)

@@ -12,6 +12,9 @@ int process_threads_named(const char *prefix);
 /* Mappings whose line in /proc/self/maps holds `fragment`. */
 int process_mappings(const char *fragment);
 
+/* How much of those is in memory, whichever process has touched it. */
+size_t process_resident_bytes(const char *fragment);
+
 /* Moves the calling thread to the namespaces of one of the pids that $TEST_HOSTS lists, if it is
  * set: number `index`, from 0. */
 void process_enter_host(int index);

@@ -80,6 +80,10 @@ void buffers_destroy(struct team *team);
 ncclResult_t windows_register(struct team *team, int buffers);
 void windows_deregister(struct team *team);
 
+/* Collective. Each returns the first error. */
+ncclResult_t team_suspend(struct team *team);
+ncclResult_t team_resume(struct team *team);
+
 /* The inputs depend on `seed`, so that an earlier result never passes. */
 void call_prepare(struct team *team, struct call call, int seed);
 void call_issue(struct team *team, struct call call);
@@ -101,6 +105,7 @@ void run_split(struct team *team);
 
 void run_first_use_in_capture(struct team *team);
 void run_order(struct team *team);
+void run_sleep(struct team *team);
 
 void run_destroy(struct team *team);
 void run_abort(struct team *team);
@@ -114,6 +119,8 @@ void run_cycles(struct team *team);
 
 void run_failing_init(struct team *team);
 void run_failing_window(struct team *team);
+void run_failing_suspend(struct team *team);
+void run_failing_resume(struct team *team);
 
 /* Destroys the communicators, and frees all that the ranks hold but their streams. */
 void team_finish(struct team *team);

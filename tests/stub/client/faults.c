@@ -61,3 +61,26 @@ void run_failing_window(struct team *team)
     call_run(team, large_sum);
     team_finish(team);
 }
+
+static void sleep_with_fault(struct team *team, bool in_resume)
+{
+    check_nccl(crew_init(team), "init");
+    buffers_create(team, false);
+    call_run(team, large_sum);
+    if (in_resume || !attempt(team, team_suspend))
+        check_nccl(team_suspend(team), "a suspend without a fault");
+    if (!in_resume || !attempt(team, team_resume))
+        check_nccl(team_resume(team), "a resume without a fault");
+    call_run(team, large_sum);
+    team_finish(team);
+}
+
+void run_failing_suspend(struct team *team)
+{
+    sleep_with_fault(team, false);
+}
+
+void run_failing_resume(struct team *team)
+{
+    sleep_with_fault(team, true);
+}

@@ -30,6 +30,27 @@ void run_first_use_in_capture(struct team *team)
     team_finish(team);
 }
 
+void run_sleep(struct team *team)
+{
+    const struct call sum = { .kind = ALL_REDUCE, .count = MAX_COUNT };
+    check_nccl(crew_init(team), "init");
+    buffers_create(team, false);
+    crew_sum(0);
+    graphs_begin(team, 0);
+    call_issue(team, sum);
+    graphs_end(team, 0, 0);
+    crew_sum(0);
+    for (int seed = 0; seed < 2; seed++) {
+        call_prepare(team, sum, seed);
+        graphs_launch(team, 0, 0);
+        check_nccl(team_suspend(team), "suspend");
+        call_verify(team, sum, seed, 1);
+        if (seed == 0)
+            check_nccl(team_resume(team), "resume");
+    }
+    team_finish(team);
+}
+
 static void wait_at_gate(void *gate)
 {
     while (sem_wait(gate) != 0)

@@ -30,6 +30,7 @@ static const struct scenario {
     { "split", run_split, PLAIN },
     { "first_use_in_capture", run_first_use_in_capture, PLAIN },
     { "order", run_order, PLAIN },
+    { "sleep", run_sleep, PLAIN },
     { "destroy", run_destroy, PLAIN },
     { "abort", run_abort, PLAIN },
     { "destroy_in_replay", run_destroy_in_replay, PLAIN },
@@ -39,6 +40,8 @@ static const struct scenario {
     { "destroy_beside_other_work", run_destroy_beside_other_work, PLAIN },
     { "failing_init", run_failing_init, SWEEP },
     { "failing_window", run_failing_window, SWEEP },
+    { "failing_suspend", run_failing_suspend, SWEEP },
+    { "failing_resume", run_failing_resume, SWEEP },
 };
 
 struct fault *fault;

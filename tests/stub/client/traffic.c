@@ -199,3 +199,19 @@ void graphs_destroy(struct team *team)
         }
     }
 }
+
+ncclResult_t team_suspend(struct team *team)
+{
+    NCCL(ncclGroupStart());
+    EACH_RANK (rank, team)
+        NCCL(ncclCommSuspend(rank->comm, NCCL_SUSPEND_MEM));
+    return ATTEMPT(ncclGroupEnd());
+}
+
+ncclResult_t team_resume(struct team *team)
+{
+    NCCL(ncclGroupStart());
+    EACH_RANK (rank, team)
+        NCCL(ncclCommResume(rank->comm));
+    return ATTEMPT(ncclGroupEnd());
+}
