@@ -26,6 +26,7 @@
 #endif
 #ifndef WEFT_HAS_CUDA_HEADERS
 typedef struct CUstream_st *cudaStream_t;
+typedef struct CUevent_st *cudaEvent_t;
 #endif
 
 #define NCCL_MAJOR 2
@@ -149,6 +150,44 @@ typedef struct ncclConfig_v22800 {
             NULL, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN   \
     }
 
+/* A list of options for particular libraries. Weft has none, and does not read it. */
+typedef struct ncclConfigExt {
+    struct ncclConfigExt *next;
+    struct {
+        int vendorId;
+        int optionId;
+    } key;
+    union {
+        int i;
+        const char *s;
+        void *raw;
+    } val;
+} ncclConfigExt_t;
+
+/* For one collective. Start from NCCL_COLLCONFIG_INITIALIZER. Weft checks the fields, records the
+ * event just before the launch, and chooses the algorithm and the blocks by itself. */
+typedef struct ncclCollConfig_v23200 {
+    size_t size;
+    unsigned int magic;
+    unsigned int version;
+    ncclConfigExt_t *ext;
+    int minCTAs;
+    int maxCTAs;
+    int nvlsCTAs;
+    int cgaClusterSize;
+    const char *algSelection;
+    int forceAlgSelection;
+    int CTAPolicy;
+    uint64_t userProfilerTag;
+    cudaEvent_t launchCompletionEvent;
+} ncclCollConfig_t;
+
+#define NCCL_COLLCONFIG_INITIALIZER                                                               \
+    {                                                                                             \
+        sizeof(ncclCollConfig_t), 0xcafebeef, NCCL_VERSION_CODE, NULL, INT_MIN, INT_MIN, INT_MIN, \
+            INT_MIN, NULL, 1, INT_MIN, 0, NULL                                                    \
+    }
+
 typedef struct ncclSimInfo_v22200 {
     size_t size;
     unsigned int magic;
@@ -233,6 +272,15 @@ WEFT_NCCL(ncclResult_t, ncclAllGather, (const void *send, void *recv, size_t cou
 WEFT_NCCL(ncclResult_t, ncclAlltoAll, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream));
 WEFT_NCCL(ncclResult_t, ncclGather, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream));
 WEFT_NCCL(ncclResult_t, ncclScatter, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream));
+/* The same with options, which may be NULL. */
+WEFT_NCCL(ncclResult_t, ncclAllReduceConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclReduceConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclReduceScatterConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclBroadcastConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclAllGatherConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclAlltoAllConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclGatherConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
+WEFT_NCCL(ncclResult_t, ncclScatterConfig, (const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config));
 /* Messages between two ranks match in order, and must agree in size. */
 WEFT_NCCL(ncclResult_t, ncclSend, (const void *send, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream));
 WEFT_NCCL(ncclResult_t, ncclRecv, (void *recv, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream));

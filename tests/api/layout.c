@@ -33,11 +33,31 @@ static void show_config(void)
     SHOW_OPTION(nvlinkCentricSched, INT_MIN);
 }
 
+static void show_call_config(void)
+{
+    ncclCollConfig_t call = NCCL_COLLCONFIG_INITIALIZER;
+    SHOW(call.size);
+    SHOW(call.magic);
+    SHOW(call.forceAlgSelection);
+    SHOW_FIELD(ncclCollConfig_t, ext);
+    SHOW_FIELD(ncclCollConfig_t, minCTAs);
+    SHOW_FIELD(ncclCollConfig_t, maxCTAs);
+    SHOW_FIELD(ncclCollConfig_t, nvlsCTAs);
+    SHOW_FIELD(ncclCollConfig_t, cgaClusterSize);
+    SHOW_FIELD(ncclCollConfig_t, algSelection);
+    SHOW_FIELD(ncclCollConfig_t, forceAlgSelection);
+    SHOW_FIELD(ncclCollConfig_t, CTAPolicy);
+    SHOW_FIELD(ncclCollConfig_t, userProfilerTag);
+    SHOW_FIELD(ncclCollConfig_t, launchCompletionEvent);
+    SHOW(sizeof(ncclConfigExt_t));
+}
+
 int main(void)
 {
     ncclSimInfo_t info = NCCL_SIM_INFO_INITIALIZER;
     int version = 0;
     show_config();
+    show_call_config();
     SHOW(info.size);
     SHOW(info.magic);
     SHOW_FIELD(ncclSimInfo_t, estimatedTime);

@@ -14,7 +14,16 @@ CONFIG_OPTIONS = {
     **dict(trafficClass=44, commName=48, collnetEnable=56, CTAPolicy=60, shrinkShare=64),
     **dict(nvlsCTAs=68, nChannelsPerNetPeer=72, nvlinkCentricSched=76),
 }
+CALL_OPTIONS = {
+    **dict(ext=16, minCTAs=24, maxCTAs=28, nvlsCTAs=32, cgaClusterSize=36, algSelection=40),
+    **dict(forceAlgSelection=48, CTAPolicy=52, userProfilerTag=56, launchCompletionEvent=64),
+}
 LAYOUT = {
+    **{f"ncclCollConfig_t.{field}": at for field, at in CALL_OPTIONS.items()},
+    "call.size": 72,
+    "call.magic": 0xCAFEBEEF,
+    "call.forceAlgSelection": 1,
+    "sizeof(ncclConfigExt_t)": 24,
     **{f"ncclConfig_t.{field}": at for field, at in CONFIG_OPTIONS.items()},
     **{f"unset.{field}": 1 for field in CONFIG_OPTIONS},
     "ncclConfig_t.size": 0,

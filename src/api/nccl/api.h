@@ -50,6 +50,10 @@ static inline enum wf_cause wf_nccl_require_range(long long value, const char *n
 enum wf_cause wf_nccl_read_config(const ncclConfig_t *given, struct wf_config *config,
                                   struct wf_error *err);
 
+/* Checks the config of one collective, and sets *event to the one that it names, or to NULL. */
+enum wf_cause wf_nccl_read_call_config(const ncclCollConfig_t *given, void **event,
+                                       struct wf_error *err);
+
 /* Checks the three fields that ncclConfig_t and ncclSimInfo_t start with. */
 enum wf_cause wf_nccl_check_head(size_t size, unsigned magic, unsigned expected,
                                  const char *initializer, struct wf_error *err);

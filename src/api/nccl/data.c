@@ -57,6 +57,7 @@ struct request {
     size_t count;
     int type, op, root;
     cudaStream_t stream;
+    const ncclCollConfig_t *config;
 };
 
 static enum wf_cause translate(struct wf_comm *comm, const struct request *request,
@@ -77,36 +78,51 @@ static enum wf_cause translate(struct wf_comm *comm, const struct request *reque
     return check_buffers(comm, call, err);
 }
 
+/* The event is recorded before the launch, as NCCL does with a driver that has no launch events. */
+static enum wf_cause apply_config(const struct wf_comm *comm, const struct request *request,
+                                  struct wf_error *err)
+{
+    struct wf_cu_scope scope;
+    void *event;
+    WF_TRY(wf_nccl_read_call_config(request->config, &event, err));
+    if (!event || !comm->device.gpu)
+        return WF_OK;
+    WF_TRY(wf_cu_enter(&scope, comm->device.context, err));
+    enum wf_cause cause = WF_CU(err, cuEventRecord, event, request->stream);
+    wf_cu_leave(&scope);
+    return cause;
+}
+
 static enum wf_cause add(ncclComm_t handle, const struct request *request, struct wf_error *err)
 {
     struct wf_comm *comm;
     struct wf_call call;
     WF_TRY(wf_comm_acquire(handle, &comm, err));
     enum wf_cause cause = translate(comm, request, &call, err);
+    if (cause == WF_OK && request->config)
+        cause = apply_config(comm, request, err);
     if (cause == WF_OK && (request->count > 0 || !wf_kind_is_collective(request->kind)))
         return wf_group_add_call(comm, &call, err);
     wf_comm_release(comm);
     return cause;
 }
 
-static ncclResult_t issue(ncclComm_t comm, const struct request *request)
+static ncclResult_t issue(const char *function, ncclComm_t comm, const struct request *request)
 {
-#define FUNCTION_NAME(kind, text) "nccl" text,
-    static const char *const functions[] = { WF_KINDS(FUNCTION_NAME) };
     struct wf_error err;
     wf_group_start();
-    return wf_nccl_end(functions[request->kind], add(comm, request, &err), ncclInProgress, &err);
+    return wf_nccl_end(function, add(comm, request, &err), ncclInProgress, &err);
 }
 
-#define ISSUE(kind, in, out, op, root) \
-    issue(comm, &(struct request){ WF_##kind, in, out, count, (int)type, (int)(op), root, stream })
-
 /* clang-format off */
+#define ISSUE(function, config, kind, in, out, op, root) \
+    issue(function, comm, &(struct request){ WF_##kind, in, out, count, (int)type, (int)(op), root, stream, config })
+
 #define BUFFERS const void *send, void *recv, size_t count, ncclDataType_t type
 #define WHERE ncclComm_t comm, cudaStream_t stream
 
 /* name, parameters, kind, input, output, operator, root or peer */
-#define DATA_CALLS(X) \
+#define COLLECTIVES(X) \
     X(ncclAllReduce,     (BUFFERS, ncclRedOp_t op, WHERE),           ALL_REDUCE,     send, recv, op, 0) \
     X(ncclReduce,        (BUFFERS, ncclRedOp_t op, int root, WHERE), REDUCE,         send, recv, op, root) \
     X(ncclReduceScatter, (BUFFERS, ncclRedOp_t op, WHERE),           REDUCE_SCATTER, send, recv, op, 0) \
@@ -114,11 +130,19 @@ static ncclResult_t issue(ncclComm_t comm, const struct request *request)
     X(ncclAllGather,     (BUFFERS, WHERE),                           ALL_GATHER,     send, recv, 0,  0) \
     X(ncclAlltoAll,      (BUFFERS, WHERE),                           ALL_TO_ALL,     send, recv, 0,  0) \
     X(ncclGather,        (BUFFERS, int root, WHERE),                 GATHER,         send, recv, 0,  root) \
-    X(ncclScatter,       (BUFFERS, int root, WHERE),                 SCATTER,        send, recv, 0,  root) \
+    X(ncclScatter,       (BUFFERS, int root, WHERE),                 SCATTER,        send, recv, 0,  root)
+#define OTHERS(X) \
     X(ncclBcast, (void *buffer, size_t count, ncclDataType_t type, int root, WHERE),     BROADCAST, buffer, buffer, 0, root) \
     X(ncclSend,  (const void *send, size_t count, ncclDataType_t type, int peer, WHERE), SEND,      send,   NULL,   0, peer) \
     X(ncclRecv,  (void *recv, size_t count, ncclDataType_t type, int peer, WHERE),       RECV,      NULL,   recv,   0, peer)
 
-#define DEFINE(name, parameters, ...) WF_NCCL(ncclResult_t, name, parameters) { return ISSUE(__VA_ARGS__); }
-DATA_CALLS(DEFINE)
+#define DEFINE(name, parameters, ...) \
+    WF_NCCL(ncclResult_t, name, parameters) { return ISSUE(#name, NULL, __VA_ARGS__); }
+COLLECTIVES(DEFINE)
+OTHERS(DEFINE)
+
+#define WITH_CONFIG(...) (__VA_ARGS__, const ncclCollConfig_t *config)
+#define DEFINE_WITH_CONFIG(name, parameters, ...) \
+    WF_NCCL(ncclResult_t, name##Config, WITH_CONFIG parameters) { return ISSUE(#name "Config", config, __VA_ARGS__); }
+COLLECTIVES(DEFINE_WITH_CONFIG)
 /* clang-format on */

@@ -10,7 +10,6 @@ static const char device_api[] = "use the host's collectives";
 static const char one_sided[] = "use ncclSend and ncclRecv";
 static const char parameters[] = "`weft info` shows the settings";
 static const char no_tls[] = "Weft's traffic is not encrypted, so keep it on a network of your own";
-static const char other[] = "see docs/compatibility.md";
 
 static ncclResult_t refuse(const char *function, const char *advice)
 {
@@ -51,14 +50,6 @@ static ncclResult_t refuse(const char *function, const char *advice)
     X(ncclResult_t, ncclPutSignal, result, one_sided) \
     X(ncclResult_t, ncclSignal, result, one_sided) \
     X(ncclResult_t, ncclWaitSignal, result, one_sided) \
-    X(ncclResult_t, ncclAllReduceConfig, result, other) \
-    X(ncclResult_t, ncclReduceConfig, result, other) \
-    X(ncclResult_t, ncclBroadcastConfig, result, other) \
-    X(ncclResult_t, ncclAllGatherConfig, result, other) \
-    X(ncclResult_t, ncclReduceScatterConfig, result, other) \
-    X(ncclResult_t, ncclAlltoAllConfig, result, other) \
-    X(ncclResult_t, ncclGatherConfig, result, other) \
-    X(ncclResult_t, ncclScatterConfig, result, other) \
     X(ncclResult_t, ncclParamBind, result, parameters) \
     X(ncclResult_t, ncclParamGet, result, parameters) \
     X(ncclResult_t, ncclParamGetStr, result, parameters) \

@@ -38,6 +38,7 @@ enum {
     X(cuStreamWaitEvent, , (cudaStream_t, void *, unsigned)) \
     X(cuEventCreate, , (void **, unsigned)) \
     X(cuEventRecord, , (void *, cudaStream_t)) \
+    X(cuEventQuery, , (void *)) \
     X(cuEventDestroy, _v2, (void *)) \
     X(cuStreamBeginCapture, _v2, (cudaStream_t, int)) \
     X(cuStreamEndCapture, , (cudaStream_t, void **)) \
@@ -208,6 +209,23 @@ void stream_follow(cudaStream_t later, cudaStream_t earlier)
     CU(cuEventCreate, &event, EVENT_DISABLE_TIMING);
     CU(cuEventRecord, event, earlier);
     CU(cuStreamWaitEvent, later, event, 0);
+    CU(cuEventDestroy, event);
+}
+
+cudaEvent_t event_create(void)
+{
+    void *event;
+    CU(cuEventCreate, &event, EVENT_DISABLE_TIMING);
+    return event;
+}
+
+bool event_is_pending(cudaEvent_t event)
+{
+    return driver.cuEventQuery(event) != 0;
+}
+
+void event_destroy(cudaEvent_t event)
+{
     CU(cuEventDestroy, event);
 }
 

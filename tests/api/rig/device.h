@@ -46,6 +46,10 @@ void stream_wait(cudaStream_t stream);
 void stream_follow(cudaStream_t later, cudaStream_t earlier);
 
 /* The rest is for the GPU alone. */
+cudaEvent_t event_create(void);
+bool event_is_pending(cudaEvent_t event);
+void event_destroy(cudaEvent_t event);
+
 void capture_begin(cudaStream_t stream);
 graph_t capture_end(cudaStream_t stream);
 /* Its two halves, for a thread with several captures: the driver instantiates none while one is
