@@ -228,7 +228,7 @@ WEFT_NCCL(ncclResult_t, ncclCommSplit, (ncclComm_t comm, int color, int key, ncc
 WEFT_NCCL(ncclResult_t, ncclCommShrink, (ncclComm_t comm, int *excluded, int excluded_count, ncclComm_t *child, ncclConfig_t *config, int flags));
 /* Opens the rendezvous for the next grow of `comm`, on any one of its ranks. */
 WEFT_NCCL(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId *id));
-/* Collective. The ranks of `comm` pass rank -1, keep their numbers and need no `id`. Newcomers pass no `comm`, the id, and the ranks after those. Progress shows on *grown. */
+/* Collective. The ranks of `comm` pass rank -1, and keep their numbers; their `id` is not read. Newcomers pass no `comm`, the id, and the ranks after those. Progress shows on *grown. */
 WEFT_NCCL(ncclResult_t, ncclCommGrow, (ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank, ncclComm_t *grown, ncclConfig_t *config));
 /* Ends the work in flight, whose outputs are then undefined. What is left can be split, shrunk, destroyed or aborted. */
 WEFT_NCCL(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));

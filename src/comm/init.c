@@ -257,8 +257,7 @@ enum wf_cause wf_comm_grow(void **handle, const struct wf_init_request *request,
     struct wf_comm *parent = request->parent;
     struct wf_init_request mine = *request;
     mine.rank = parent->rank;
-    if (!mine.id && parent->has_grow_id)
-        mine.id = &parent->grow_id;
+    mine.id = parent->has_grow_id ? &parent->grow_id : NULL;
     parent->has_grow_id = false;
     return wf_comm_init(handle, &mine, err);
 }

@@ -17,8 +17,8 @@ struct wf_init_request {
 enum wf_cause wf_comm_init(void **handle, const struct wf_init_request *request,
                            struct wf_error *err);
 
-/* The same for a rank of `parent`, which keeps its number and its device. Without an `id` it takes
- * that from wf_comm_make_grow_id on any rank. The new ranks call wf_comm_init. */
+/* The same for a rank of `parent`, which keeps its number and its device. The id is that from
+ * wf_comm_make_grow_id on any one rank. The new ranks call wf_comm_init. */
 enum wf_cause wf_comm_grow(void **handle, const struct wf_init_request *request,
                            struct wf_error *err);
 

@@ -16,8 +16,7 @@ static void note(struct wf_session *session, const struct wf_invitation *invitat
     struct wf_invited *slot = slot_of(session, invitation->number);
     if (slot->first.number < invitation->number)
         *slot = (struct wf_invited){ *invitation, .rival = -1 };
-    else if (slot->first.number == invitation->number &&
-             !wf_key_equal(&slot->first.id.root.inbox, &invitation->id.root.inbox))
+    else if (slot->first.number == invitation->number)
         slot->rival = invitation->inviter;
     pthread_cond_broadcast(&session->news);
 }
@@ -51,9 +50,7 @@ struct wf_growth wf_growth_begin(struct wf_session *parent, const struct wf_id *
     if (id) {
         struct wf_invitation invitation = { growth.number, parent->rank, 0, *id };
         note(parent, &invitation);
-        if (parent->rank == 0 ||
-            wf_key_equal(&id->root.process.name, &parent->inbox.address.process.name))
-            pass_on(parent, &invitation);
+        pass_on(parent, &invitation);
     }
     wf_control_unlock();
     return growth;

@@ -19,7 +19,7 @@ struct wf_invitation {
     struct wf_id id;
 };
 
-/* `id` is NULL on a rank that has none. Rank 0, and the process that made it, pass it on. */
+/* `id` is NULL but on the rank that has made it, which passes it on. */
 struct wf_growth wf_growth_begin(struct wf_session *parent, const struct wf_id *id);
 
 /* Both waits end when `child` leaves, when the parent does or is revoked, and when any of the

@@ -46,11 +46,12 @@ static enum wf_cause add_rank(struct wf_init_request request, const ncclUniqueId
     WF_TRY(parent ? wf_comm_check_as_parent(parent, err) : wf_nccl_require(given_id, "id", err));
     WF_TRY(check_rank(&request, err));
     WF_TRY(wf_nccl_read_config(given, &config, err));
-    if (given_id)
-        WF_TRY(wf_id_read(given_id, &id, err));
-    request.id = given_id ? &id : NULL;
     request.config = &config;
-    return (parent ? wf_comm_grow : wf_comm_init)((void **)grown, &request, err);
+    if (parent) /* Programs pass anything as its id, such as that of an earlier grow. */
+        return wf_comm_grow((void **)grown, &request, err);
+    WF_TRY(wf_id_read(given_id, &id, err));
+    request.id = &id;
+    return wf_comm_init((void **)grown, &request, err);
 }
 
 static enum wf_cause add_grow(ncclComm_t comm, int ranks, const ncclUniqueId *id, int rank,

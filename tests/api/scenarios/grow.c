@@ -77,13 +77,14 @@ SCENARIO(a_communicator_grows_step_by_step_whichever_rank_makes_the_id, 4, 0)
 SCENARIO(one_thread_grows_all_its_ranks_in_a_group, 4, ONE_THREAD)
 {
     ncclComm_t parents[MAX_RANKS] = { NULL }, grown[MAX_RANKS];
-    ncclUniqueId id;
+    ncclUniqueId id, stale;
     comm_create_all(parents, 3);
-    OK(ncclCommGetUniqueId(parents[1], &id));
+    OK(ncclCommGetUniqueId(parents[1], &stale));
     OK(ncclCommGetUniqueId(parents[1], &id));
     OK(ncclGroupStart());
     for (int i = 0; i < ranks; i++)
-        OK(ncclCommGrow(parents[i], ranks, i ? &id : NULL, parents[i] ? -1 : i, &grown[i], NULL));
+        OK(ncclCommGrow(parents[i], ranks, parents[i] ? &stale : &id, parents[i] ? -1 : i,
+                        &grown[i], NULL));
     OK(ncclGroupEnd());
     comm_destroy_all(parents, 3);
     for (int i = 0; i < ranks; i++)
@@ -155,27 +156,16 @@ SCENARIO(a_newcomer_with_a_wrong_rank_or_count_is_named_to_all, 3, PROCESSES_ONL
     grow_and_end(parent, rank, ranks);
 }
 
-SCENARIO(a_grow_says_whether_it_lacks_a_newcomer_or_an_id, 3, PROCESSES_ONLY)
+SCENARIO(a_grow_says_whether_it_lacks_a_newcomer_or_an_id, 2, PROCESSES_ONLY)
 {
-    ncclComm_t parent = create_parent(rank, 2), grown;
+    ncclComm_t parent = create_parent(rank, 1), grown;
     ncclUniqueId id = share_id(parent, rank, 0);
-    /* The limit is short on one rank alone, which comes last. */
-    grown = rank == 0 ? start_grow(parent, ranks, id, rank) : NULL;
-    crew_meet();
-    if (rank == 0) {
-        CHECK_ERROR(comm_settle(grown, ncclInProgress), ncclRemoteError, "missing: rank 2");
-        comm_abort(grown);
-    } else if (rank == 1) {
-        setenv("WEFT_INIT_TIMEOUT", "0.3", 1);
-        CHECK_ERROR(ncclCommGrow(parent, ranks, &id, -1, &grown, NULL), ncclRemoteError,
-                    "missing: rank 2");
-    }
-    crew_meet();
-    setenv("WEFT_INIT_TIMEOUT", "0.05", 1);
-    if (parent)
+    if (parent) {
+        setenv("WEFT_INIT_TIMEOUT", "0.2", 1);
+        CHECK_ERROR(grow(parent, ranks, id, rank, &grown), ncclRemoteError, "missing: rank 1");
         CHECK_ERROR(grow(parent, ranks, id, rank, &grown), ncclInvalidUsage, "brought an id");
-    unsetenv("WEFT_INIT_TIMEOUT");
-    crew_meet();
+        unsetenv("WEFT_INIT_TIMEOUT");
+    }
     grow_and_end(parent, rank, ranks);
 }
 
