@@ -14,8 +14,6 @@ foreach(name blocks requests)
   target_link_libraries(shmem_${name} PRIVATE weft_shmem unit_cases m)
 endforeach()
 
-# The tests build these with oshcc. This only gives clang-tidy their flags.
-set(examples ${PROJECT_SOURCE_DIR}/examples)
-add_library(shmem_programs OBJECT EXCLUDE_FROM_ALL ${examples}/halo_exchange.c
-            ${examples}/hash_table.c ${PROJECT_SOURCE_DIR}/bench/shmem_timer.c)
+# The tests build this with oshcc. This only gives clang-tidy its flags.
+add_library(shmem_programs OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/shmem_timer.c)
 target_link_libraries(shmem_programs PRIVATE shmem)

@@ -1,0 +1,60 @@
+"""Every command of examples/README.md must print what that page shows."""
+
+import re
+import signal
+
+import pytest
+from harness import BUILD, ROOT, WEFT, run
+from stub import stub
+
+FOLDER = ROOT / "examples"
+PAGE = (FOLDER / "README.md").read_text()
+SHOWN = dict(re.findall(r"```console\n\$ (.*)\n([^`]*)```", PAGE))
+# tests/recovery runs the training on GPUs.
+ON_GPUS = [command for command in SHOWN if not re.search("oshrun|train_", command)]
+TOOLS = {"weft": WEFT, "oshrun": BUILD / "libexec/weft/oshrun"}
+
+
+def name_of(command):
+    return re.search(r"\./(\w+)", command)[1]
+
+
+def check(command, *run_options, wrapper=(), **settings):
+    words = []
+    for word in command.split():
+        if word.startswith("./"):
+            words += [*wrapper, BUILD / "examples" / word]
+        else:
+            words += [TOOLS.get(word, word), *(run_options if word == "run" else ())]
+    result = run(*words, check=False, **settings)
+    kills = "--keep-going" in command
+    assert result.returncode == (128 + signal.SIGKILL if kills else 0), result
+    assert sorted(result.stdout.splitlines()) == sorted(SHOWN[command].splitlines()), result
+    assert "exited with status" not in result.stderr if kills else not result.stderr, result
+
+
+def test_the_page_shows_every_example_and_its_links_lead_to_files():
+    assert sorted(map(name_of, SHOWN)) == sorted(source.stem for source in FOLDER.glob("*.c"))
+    assert [to for to in re.findall(r"]\(([^)#]+)", PAGE) if not (FOLDER / to).exists()] == []
+
+
+@pytest.mark.parametrize("command", SHOWN, ids=name_of)
+def test_an_example_on_the_cpu(command):
+    check(command)
+
+
+@pytest.mark.parametrize("command", ON_GPUS, ids=name_of)
+def test_an_example_on_the_stub_driver(command):
+    check(command, "--no-mps", **stub.settings())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("command", ON_GPUS, ids=name_of)
+def test_an_example_on_a_gpu(command):
+    check(command, WEFT_DEVICE="gpu", CUDA_DEVICE_MAX_CONNECTIONS=32)
+
+
+def test_a_rank_is_replaced_across_hosts():
+    """`weft run` has one machine, so these hosts are values of NCCL_HOSTID."""
+    (command,) = (it for it in SHOWN if name_of(it) == "replace_a_rank")
+    check(command, wrapper=["sh", "-c", 'NCCL_HOSTID=$((RANK % 3)) exec "$0" "$@"'])
