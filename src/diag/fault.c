@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "plan/tuning.h"
+
 struct text {
     char chars[160];
 };
@@ -53,16 +55,53 @@ static int first_to_leave(const struct wf_monitor *monitor, const struct wf_faul
     return first;
 }
 
+static struct text tuning_text(uint8_t tuning)
+{
+    struct text text = { "Weft's own choice" };
+    enum wf_method method = wf_tuning_method(tuning);
+    unsigned channels = wf_tuning_channels(tuning);
+    if (wf_method_is_flat(method))
+        snprintf(text.chars, sizeof text.chars, "\"%s\" on %u channel%s", wf_method_name(method),
+                 channels, channels > 1 ? "s" : "");
+    else if (tuning)
+        snprintf(text.chars, sizeof text.chars, "\"%s\"", wf_method_name(method));
+    return text;
+}
+
+static bool differs_only_in_tuning(const struct wf_fault *fault)
+{
+    struct wf_signature retuned = fault->theirs;
+    retuned.tuning = fault->mine.tuning;
+    struct wf_header a = wf_header_make(&fault->mine), b = wf_header_make(&retuned);
+    return wf_headers_agree(&a, &b);
+}
+
+static void explain_mismatch(const struct wf_monitor *monitor, const struct wf_fault *fault,
+                             struct wf_error *error)
+{
+    struct wf_rank_name me = wf_monitor_name_rank(monitor, monitor->rank);
+    struct wf_rank_name peer = wf_monitor_name_rank(monitor, fault->peer);
+    if (differs_only_in_tuning(fault))
+        wf_fail(error, WF_USAGE, fault->peer,
+                "give every rank the same tuner plugin and configuration, or set "
+                "NCCL_TUNER_PLUGIN=none",
+                "ranks disagree about how to run %s, %s: %s took %s, but %s took %s",
+                place_text(monitor, fault).chars, signature_text(&fault->mine).chars, me.text,
+                tuning_text(fault->mine.tuning).chars, peer.text,
+                tuning_text(fault->theirs.tuning).chars);
+    else
+        wf_fail(error, WF_USAGE, fault->peer,
+                "make the same calls, with the same sizes and in the same order, on every rank",
+                "ranks disagree about %s: %s called %s, but %s called %s",
+                place_text(monitor, fault).chars, me.text, signature_text(&fault->mine).chars,
+                peer.text, signature_text(&fault->theirs).chars);
+}
+
 void wf_fault_explain(const struct wf_monitor *monitor, const struct wf_fault *fault,
                       struct wf_error *error, struct wf_error *cause)
 {
     if (fault->kind == WF_FAULT_MISMATCH) {
-        wf_fail(error, WF_USAGE, fault->peer,
-                "make the same calls, with the same sizes and in the same order, on every rank",
-                "ranks disagree about %s: %s called %s, but %s called %s",
-                place_text(monitor, fault).chars, wf_monitor_name_rank(monitor, monitor->rank).text,
-                signature_text(&fault->mine).chars, wf_monitor_name_rank(monitor, fault->peer).text,
-                signature_text(&fault->theirs).chars);
+        explain_mismatch(monitor, fault, error);
         *cause = *error;
         cause->cause = WF_REMOTE;
         return;

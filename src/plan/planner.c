@@ -41,7 +41,8 @@ static void cut_parts(struct wf_plan *plan, enum wf_cut cut, uint64_t bytes)
         plan->part_bytes = wf_round_up(wf_div_up(bytes, owners), CUT_BYTES);
 }
 
-static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric, enum wf_cut cut)
+static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric, enum wf_cut cut,
+                       uint64_t most_channels)
 {
     const struct wf_rings *rings = &fabric->layout.rings[WF_COLLECTIVE_TRAFFIC];
     uint64_t bytes = cut == WF_CUT_BLOCKS ? plan->part_bytes : plan->total_bytes;
@@ -51,12 +52,13 @@ static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric, enu
     if (plan->protocol == WF_EAGER) {
         room = fabric->layout.eager_bytes;
         channels = wf_max(wf_div_up(bytes, wf_min(room, fabric->eager_channel_bytes)), channels);
+        most_channels = wf_max(most_channels, wf_div_up(bytes, room));
     } else if (plan->protocol == WF_STREAM) {
         assert(plan->hops > 0);
         plan->returns = fabric->medium == WF_HOST_MEMORY && plan->hops == 2;
         room = rings->slot_bytes / (plan->returns ? 1U : plan->hops) / CUT_BYTES * CUT_BYTES;
     }
-    plan->channels = (uint16_t)wf_min(channels, rings->channels);
+    plan->channels = (uint16_t)wf_min(wf_min(channels, most_channels), rings->channels);
 
     uint64_t channel_bytes = wf_div_up(plan->part_bytes, plan->channels);
     plan->rounds = channel_bytes <= room ? 1 : wf_div_up(channel_bytes, room);
@@ -88,7 +90,7 @@ bool wf_plan_make(const struct wf_fabric *fabric, const struct wf_algorithm *alg
             out->phases[out->phase_count++] = *phase;
     }
     cut_parts(out, algorithm->cut, call_bytes(call));
-    return cut_pieces(out, fabric, algorithm->cut);
+    return cut_pieces(out, fabric, algorithm->cut, wf_tuning_channels(call->tuning));
 }
 
 /* How many other ranks one side of a phase names, over all of its steps. */
@@ -143,11 +145,19 @@ static double cost_ns(const struct wf_fabric *fabric, const struct wf_algorithm 
            link_bytes / costs->link_bytes_per_ns + local_bytes / costs->local_bytes_per_ns;
 }
 
+static enum wf_method method_of(const struct wf_algorithm *algorithm, enum wf_protocol protocol)
+{
+    return protocol == WF_EAGER             ? WF_EAGERLY
+           : algorithm->cut == WF_CUT_WHOLE ? WF_WHOLE
+                                            : WF_IN_PARTS;
+}
+
 void wf_plan_choose(const struct wf_fabric *fabric, const struct wf_signature *call, int rank,
                     struct wf_choice *out)
 {
     const struct wf_algorithm *best = NULL, *direct = NULL;
     enum wf_protocol best_protocol = WF_STREAM;
+    enum wf_method wanted = wf_tuning_method(call->tuning);
     *out = (struct wf_choice){ .cost_ns = INFINITY };
     for (size_t i = 0; i < wf_algorithm_count; i++) {
         const struct wf_algorithm *algorithm = &wf_algorithms[i];
@@ -156,6 +166,8 @@ void wf_plan_choose(const struct wf_fabric *fabric, const struct wf_signature *c
         if (algorithm->protocols >> WF_DIRECT & 1)
             direct = algorithm;
         for (enum wf_protocol protocol = WF_EAGER; protocol <= WF_STREAM; protocol++) {
+            if (wf_method_is_flat(wanted) && method_of(algorithm, protocol) != wanted)
+                continue;
             double cost = cost_ns(fabric, algorithm, protocol, call);
             /* With a limit set, whatever is under it goes eagerly. */
             bool forced = best && best_protocol == WF_EAGER && fabric->eager_limit >= 0;
@@ -166,7 +178,11 @@ void wf_plan_choose(const struct wf_fabric *fabric, const struct wf_signature *c
             }
         }
     }
-    assert(best); /* Every collective has a stream algorithm. */
+    if (!best) {
+        assert(wf_method_is_flat(wanted)); /* Every collective has a stream algorithm. */
+        return;
+    }
+    out->method = method_of(best, best_protocol);
     wf_plan_make(fabric, best, best_protocol, call, rank, &out->staged);
     if (direct && best_protocol == WF_STREAM && fabric->layout.ranks > 1) {
         wf_plan_make(fabric, direct, WF_DIRECT, call, rank, &out->direct);

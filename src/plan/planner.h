@@ -5,6 +5,7 @@
 #pragma once
 #include "plan/algorithms.h"
 #include "plan/fabric.h"
+#include "plan/tuning.h"
 #include "proto/header.h"
 
 struct wf_choice {
@@ -13,10 +14,12 @@ struct wf_choice {
      * same channels, or no phases where windows would not help. */
     struct wf_plan direct;
     bool direct_reads_inputs, direct_writes_outputs; /* which buffers must be in windows */
+    enum wf_method method;                           /* of `staged` */
     double cost_ns;                                  /* of `staged` */
 };
 
-/* The cheapest plans for a collective with a count above 0. */
+/* The cheapest plans for a collective with a count above 0. If its tuning names a method that
+ * cannot carry it, the cost is infinite and there are none. */
 void wf_plan_choose(const struct wf_fabric *fabric, const struct wf_signature *call, int rank,
                     struct wf_choice *out);
 

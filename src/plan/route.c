@@ -92,19 +92,30 @@ static double cost_ns(const struct wf_hierarchy *hierarchy, const struct wf_rout
     return sum + copy_ns + (most + copy_ns) * (double)(route->chunks - 1);
 }
 
+static enum wf_method method_of(enum wf_route_shape shape)
+{
+    return shape == WF_BY_TREE    ? WF_TREE_ROUTE
+           : shape == WF_BY_RAILS ? WF_RAIL_ROUTE
+                                  : WF_FLAT_ROUTE;
+}
+
 struct wf_route wf_route_choose(const struct wf_hierarchy *hierarchy,
                                 const struct wf_signature *call)
 {
     struct wf_route best = { .cost_ns = INFINITY }, route;
+    enum wf_method wanted = wf_tuning_method(call->tuning);
     for (enum wf_route_shape shape = 0; shape < WF_ROUTE_SHAPES; shape++) {
+        if (wanted != WF_ANY_METHOD && wanted != method_of(shape))
+            continue;
         /* Flat, a broadcast would enter a host once for each of its ranks. */
         if ((shape == WF_BY_WORLD && call->kind == WF_BROADCAST) ||
             !wf_route_make(hierarchy, shape, call, wf_route_scratch_bytes(hierarchy), &route))
             continue;
+        route.method = method_of(shape);
         if ((route.cost_ns = cost_ns(hierarchy, &route)) < best.cost_ns)
             best = route;
     }
-    assert(best.length > 0);
+    assert(best.length > 0 || wanted != WF_ANY_METHOD);
     return best;
 }
 

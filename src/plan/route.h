@@ -20,10 +20,12 @@ struct wf_route {
     int rails;
     uint64_t chunk_bytes; /* of the buffer, or of each rank's block of it */
     uint64_t chunks;
+    enum wf_method method; /* these two are set by wf_route_choose */
     double cost_ns;
 };
 
-/* The same on all ranks. */
+/* The same on all ranks. The cost is infinite if the call's tuning names one that cannot carry it.
+ */
 struct wf_route wf_route_choose(const struct wf_hierarchy *hierarchy,
                                 const struct wf_signature *call);
 

@@ -94,8 +94,8 @@ WF_INLINE bool wf_lane_next(const struct wf_rings *rings, const struct wf_lane *
 /* How a transfer appears in a fault. */
 WF_INLINE struct wf_signature wf_transfer_signature(unsigned direction, uint64_t bytes)
 {
-    struct wf_signature signature = { bytes, 0,
-                                      (uint8_t)(direction == WF_SENDING ? WF_SEND : WF_RECV), WF_U8,
-                                      0 };
+    struct wf_signature signature = {
+        bytes, 0, (uint8_t)(direction == WF_SENDING ? WF_SEND : WF_RECV), WF_U8, 0, 0
+    };
     return signature;
 }

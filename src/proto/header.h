@@ -4,6 +4,7 @@
  * different algorithms. Each word carries a tag of the call's number in its top byte, so no order
  * is needed between the words. All are rewritten at each call, so a stale tag is two calls old. */
 #pragma once
+#include "base/types.h"
 #include "proto/atomic.h"
 #include "proto/mesh.h"
 
@@ -16,8 +17,11 @@
 struct wf_signature {
     uint64_t count;
     uint32_t root;
-    uint8_t kind, type, op;
+    uint8_t kind, type, op; /* the last two are below 16 */
+    uint8_t tuning;         /* 0, or what overrides the planner's choice (plan/tuning.h) */
 };
+
+static_assert(WF_TYPE_COUNT <= 16 && WF_OPERATOR_COUNT <= 16, "they share a byte of the header");
 
 struct wf_header {
     uint64_t count, call; /* the signature */
@@ -28,15 +32,19 @@ struct wf_header {
 WF_INLINE struct wf_header wf_header_make(const struct wf_signature *signature)
 {
     uint64_t call = signature->kind | (uint64_t)signature->type << 8 |
-                    (uint64_t)signature->op << 16 | (uint64_t)signature->root << 24;
+                    (uint64_t)signature->op << 12 | (uint64_t)signature->tuning << 16 |
+                    (uint64_t)signature->root << 24;
     struct wf_header header = { signature->count, call, 0, 0, 0, 0 };
     return header;
 }
 
 WF_INLINE struct wf_signature wf_header_signature(const struct wf_header *header)
 {
-    struct wf_signature signature = { header->count, (uint32_t)(header->call >> 24),
-                                      (uint8_t)header->call, (uint8_t)(header->call >> 8),
+    struct wf_signature signature = { header->count,
+                                      (uint32_t)(header->call >> 24),
+                                      (uint8_t)header->call,
+                                      (uint8_t)(header->call >> 8 & 15),
+                                      (uint8_t)(header->call >> 12 & 15),
                                       (uint8_t)(header->call >> 16) };
     return signature;
 }

@@ -252,7 +252,7 @@ static struct wf_hierarchy make_cluster(int ranks, int hosts, int least, int rad
 static struct wf_signature call_of(unsigned kind, uint64_t count, int ranks)
 {
     uint32_t root = wf_kind_has_root(kind) ? (uint32_t)(case_random() % (uint64_t)ranks) : 0;
-    return (struct wf_signature){ count, root, (uint8_t)kind, WF_U64, WF_SUM };
+    return (struct wf_signature){ count, root, (uint8_t)kind, WF_U64, WF_SUM, 0 };
 }
 
 CASE(every_route_gives_the_right_result_on_random_clusters)

@@ -102,7 +102,7 @@ CASE(a_header_with_any_stale_word_has_not_arrived)
 CASE(a_header_carries_the_widest_signature_places_and_scalar)
 {
     struct team team = team_create();
-    struct wf_signature call = { WF_HEADER_VALUE_MASK, UINT32_MAX - 1, 0xfd, 0xfc, 0xfb };
+    struct wf_signature call = { WF_HEADER_VALUE_MASK, UINT32_MAX - 1, 0xfd, 0xc, 0xb, 0xfa };
     uint64_t offset = ((uint64_t)1 << WF_WINDOW_OFFSET_BITS) - 1;
     struct wf_header sent = wf_header_make(&call), got;
     sent.in = sent.out = wf_place(WF_MAX_WINDOW_ID, offset);
@@ -111,7 +111,7 @@ CASE(a_header_carries_the_widest_signature_places_and_scalar)
     EXPECT(wf_header_peek(&team.meshes[1], 0, TEAM_CHANNEL, 0, &got), "no header");
     struct wf_signature back = wf_header_signature(&got);
     EXPECT(back.count == call.count && back.root == call.root && back.kind == call.kind &&
-               back.type == call.type && back.op == call.op,
+               back.type == call.type && back.op == call.op && back.tuning == call.tuning,
            "the signature");
     EXPECT(wf_header_scalar(&got) == UINT64_MAX - 1 && wf_place_offset(got.out) == offset,
            "the rest");
@@ -120,9 +120,10 @@ CASE(a_header_carries_the_widest_signature_places_and_scalar)
 
 CASE(headers_agree_on_the_signature_alone_and_share_windows_at_any_offset)
 {
-    static const struct wf_signature calls[] = { { 1, 1, 1, 1, 1 }, { 2, 1, 1, 1, 1 },
-                                                 { 1, 2, 1, 1, 1 }, { 1, 1, 2, 1, 1 },
-                                                 { 1, 1, 1, 2, 1 }, { 1, 1, 1, 1, 2 } };
+    static const struct wf_signature calls[] = { { 1, 1, 1, 1, 1, 1 }, { 2, 1, 1, 1, 1, 1 },
+                                                 { 1, 2, 1, 1, 1, 1 }, { 1, 1, 2, 1, 1, 1 },
+                                                 { 1, 1, 1, 2, 1, 1 }, { 1, 1, 1, 1, 2, 1 },
+                                                 { 1, 1, 1, 1, 1, 2 } };
     struct wf_header mine = wf_header_make(&calls[0]);
     mine.in = mine.out = wf_place(1, 0);
     for (size_t i = 0; i < WF_LENGTH(calls); i++) {

@@ -69,7 +69,7 @@ static enum wf_cause translate(struct wf_comm *comm, const struct request *reque
     WF_TRY(wf_nccl_require_range(request->root, root_name, 0, comm->ranks - 1, err));
     *call = (struct wf_call){ .signature = { request->count, (uint32_t)request->root,
                                              (uint8_t)request->kind, (uint8_t)request->type,
-                                             (uint8_t)request->op },
+                                             (uint8_t)request->op, 0 },
                               .in = request->in,
                               .out = request->out,
                               .stream = request->stream };
