@@ -23,6 +23,13 @@ struct wf_gpu_comm {
     struct wf_mesh mesh;
 };
 
+/* When a block began and ended its part of a collective, or all of its lanes, by the GPU's clock.
+ * A timed launch has a row of them for each collective and then one for the lanes, with one for
+ * each block. A block that gives up leaves the end 0. */
+struct wf_stamp {
+    uint64_t begin_ns, end_ns;
+};
+
 #define WF_MAX_SUM_RANKS 8 /* for the tuned paths */
 
 /* wf_sum_f32, wf_sum_f16 and wf_sum_bf16: one eager all-reduce, a sum or an avg. One block a
@@ -38,6 +45,7 @@ struct wf_sum_arguments {
      */
     char *outgoing[WF_MAX_SUM_RANKS], *incoming[WF_MAX_SUM_RANKS];
     struct wf_gpu_comm comm;
+    struct wf_stamp *stamps; /* or NULL */
 };
 
 /* The most lanes that one block can be given: a send and a receive for each peer. */
@@ -63,7 +71,8 @@ struct wf_run_arguments {
     struct wf_gpu_comm comm;
     struct wf_shortcut shortcut;
     uint32_t collective_count, transfer_count, lane_count;
-    const char *uploaded; /* the arrays, or NULL if they are in `work` */
+    struct wf_stamp *stamps; /* or NULL */
+    const char *uploaded;    /* the arrays, or NULL if they are in `work` */
     uint64_t work[WF_INLINE_WORK_BYTES / 8];
 };
 

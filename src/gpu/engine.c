@@ -68,6 +68,7 @@ enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf
 void wf_gpu_engine_abandon(struct wf_gpu_engine *engine)
 {
     wf_view_abandon(&engine->outside);
+    wf_view_abandon(&engine->stamps);
     engine->buffers.count = 0;
     engine->order.latest = engine->order.link = NULL;
     engine->order.side = NULL;
@@ -79,6 +80,7 @@ void wf_gpu_engine_destroy(struct wf_gpu_engine *engine)
         wf_buffer_destroy(&engine->buffers.items[i]);
     free(engine->buffers.items);
     wf_view_destroy(&engine->outside);
+    wf_view_destroy(&engine->stamps);
     wf_order_destroy(&engine->order);
     if (engine->page)
         wf_page_return(engine->module, engine->page);
@@ -146,6 +148,12 @@ static enum wf_cause pin_zeros(struct wf_view *view, uint64_t bytes, struct wf_e
     enum wf_cause cause = wf_view_map(view, NULL, 0, fd, bytes, err);
     close(fd);
     return cause == WF_OK ? wf_view_pin(view, err) : cause;
+}
+
+enum wf_cause wf_gpu_engine_open_stamps(struct wf_gpu_engine *engine, size_t count,
+                                        struct wf_error *err)
+{
+    return pin_zeros(&engine->stamps, count * sizeof(struct wf_stamp), err);
 }
 
 /* The landing area comes last, so that the network can keep the peers out of all the rest. */

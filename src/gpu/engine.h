@@ -24,6 +24,8 @@ struct wf_gpu_engine {
     struct wf_view outside; /* the network's segment */
     struct wf_proxy *proxy; /* borrowed; NULL on one host */
 
+    struct wf_view stamps; /* pinned; only for a profiler or a trace */
+
     /* The first holds the state, the windows' records and an area for uploads. Later ones are
      * larger areas; an old one stays, since a graph may use it. */
     WF_ARRAY(struct wf_buffer) buffers;
@@ -56,6 +58,10 @@ enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error
  * struct wf_queue_area, and the routes through it. The second completes those. */
 enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, struct wf_error *err);
 void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t slots);
+
+/* Makes `stamps`, with room for so many. */
+enum wf_cause wf_gpu_engine_open_stamps(struct wf_gpu_engine *engine, size_t count,
+                                        struct wf_error *err);
 
 /* Reads the number of the first collective that has not ended, while kernels run. One thread at a
  * time; it waits for a copy. */

@@ -46,16 +46,20 @@ static void add_shortcut(const struct wf_collective *sum, struct wf_shortcut *ou
     out->to[plan->rank] = sum->out + slice.to_offset;
 }
 
+static uint32_t warps_for(uint64_t workers)
+{
+    return (uint32_t)wf_min(wf_div_up(workers, WF_WARP) + 1, WF_MAX_THREADS / WF_WARP);
+}
+
 static enum wf_cause start_kernel(const struct wf_gpu_task *task, wf_cu_function kernel,
                                   uint64_t blocks, uint64_t workers, void *arguments,
                                   struct wf_error *err)
 {
-    uint64_t threads = wf_min(wf_round_up(workers, WF_WARP) + WF_WARP, WF_MAX_THREADS);
     struct wf_cu_launch_attribute early = {
         WF_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, { .flag = 1 }
     };
     struct wf_cu_launch launch = { .grid = { (unsigned)blocks, 1, 1 },
-                                   .block = { (unsigned)threads, 1, 1 },
+                                   .block = { warps_for(workers) * WF_WARP, 1, 1 },
                                    .stream = task->turn.stream,
                                    .attributes = &early,
                                    .attribute_count = task->engine->module->launches_early };
@@ -74,7 +78,8 @@ static enum wf_cause launch_sum(const struct wf_gpu_task *task, wf_cu_function k
                                           .count = collective->header.count,
                                           .call = collective->header.call,
                                           .scale = scale_of(collective),
-                                          .comm = task->engine->comm };
+                                          .comm = task->engine->comm,
+                                          .stamps = task->stamps };
     const struct wf_mesh *mesh = &arguments.comm.mesh;
     arguments.channel_bytes = wf_mesh_channel_mailbox_bytes(mesh);
     for (int peer = 0; peer < plan->ranks; peer++) {
@@ -129,6 +134,16 @@ static enum wf_cause launch_routed(const struct wf_gpu_task *task,
     return start_kernel(task, engine->module->run_routed, blocks, WF_MAX_THREADS, &arguments, err);
 }
 
+static uint32_t count_blocks(const struct wf_gpu_task *task)
+{
+    const struct wf_work *work = &task->work;
+    uint64_t blocks = wf_min(work->lane_count,
+                             task->engine->comm.mesh.layout.rings[WF_COLLECTIVE_TRAFFIC].channels);
+    for (uint32_t i = 0; i < work->collective_count; i++)
+        blocks = wf_max(blocks, work->collectives[i].staged.channels);
+    return (uint32_t)blocks;
+}
+
 static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error *err)
 {
     const struct wf_work *work = &task->work;
@@ -136,7 +151,8 @@ static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error 
     struct wf_run_arguments arguments = { .comm = engine->comm,
                                           .collective_count = work->collective_count,
                                           .transfer_count = work->transfer_count,
-                                          .lane_count = work->lane_count };
+                                          .lane_count = work->lane_count,
+                                          .stamps = task->stamps };
     if (work_bytes(work) <= sizeof arguments.work) {
         pack((char *)arguments.work, work);
     } else {
@@ -145,10 +161,7 @@ static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error 
     }
     if (lone_sum(task))
         add_shortcut(work->collectives, &arguments.shortcut);
-    uint64_t blocks =
-        wf_min(work->lane_count, engine->comm.mesh.layout.rings[WF_COLLECTIVE_TRAFFIC].channels);
-    for (uint32_t i = 0; i < work->collective_count; i++)
-        blocks = wf_max(blocks, work->collectives[i].staged.channels);
+    uint64_t blocks = count_blocks(task);
     assert(work->lane_count <= blocks * WF_MAX_BLOCK_LANES);
     if (engine->proxy)
         return launch_routed(task, &arguments, blocks, err);
@@ -162,6 +175,17 @@ static bool is_plain_copy(const struct wf_gpu_task *task)
     return task->engine->comm.mesh.layout.ranks == 1 && task->work.collective_count == 1 &&
            task->work.lane_count == 0 && collective->staged.protocol != WF_EAGER &&
            wf_header_signature(&collective->header).op != WF_PREMUL;
+}
+
+struct wf_gpu_shape wf_gpu_shape_of(const struct wf_gpu_task *task)
+{
+    const struct wf_collective *first = task->work.collectives;
+    if (is_plain_copy(task))
+        return (struct wf_gpu_shape){ 0 };
+    bool small = lone_sum(task) && first->staged.protocol == WF_EAGER;
+    return (struct wf_gpu_shape){
+        count_blocks(task), warps_for(small ? first->staged.piece_bytes / 8 : WF_MAX_THREADS)
+    };
 }
 
 static enum wf_cause prepare(struct wf_gpu_task *task, struct wf_error *err)
@@ -184,11 +208,14 @@ static enum wf_cause launch(struct wf_gpu_task *task, struct wf_error *err)
     wf_cu_function sum = lone_sum(task);
     if (sum && first->staged.protocol != WF_EAGER)
         sum = NULL;
+    if (task->turn.graph)
+        task->stamps = NULL;
     WF_TRY(wf_order_before(&task->engine->order, &task->turn, err));
     WF_TRY(copy  ? WF_CU(err, cuMemcpyAsync, first->out, first->in, first->staged.total_bytes,
                          task->turn.stream)
            : sum ? launch_sum(task, sum, err)
                  : launch_run(task, err));
+    task->stamping = task->stamps != NULL;
     return wf_order_after(&task->engine->order, &task->turn, err);
 }
 

@@ -9,7 +9,16 @@ struct wf_gpu_task {
     struct wf_witness *witness;
     struct wf_work work;
     struct wf_turn turn;
+    struct wf_stamp
+        *stamps;   /* may be set too: zeros for the kernel to fill, unless it is captured */
+    bool stamping; /* a kernel has been launched that will */
 };
+
+struct wf_gpu_shape {
+    uint32_t blocks, warps; /* no blocks: the work is a copy that needs no kernel */
+};
+
+struct wf_gpu_shape wf_gpu_shape_of(const struct wf_gpu_task *task);
 
 /* Waits for nothing, and leaves the current context as it was. A group that is refused for its
  * streams has launched nothing. */

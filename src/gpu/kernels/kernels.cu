@@ -3,6 +3,7 @@
 #include "gpu/kernels/routed_channel.cuh"
 #include "gpu/kernels/routed_links.cuh"
 #include "gpu/kernels/shortcut.cuh"
+#include "gpu/kernels/stamps.cuh"
 #include "gpu/kernels/sum.cuh"
 #include "gpu/kernels/transfers.cuh"
 
@@ -35,6 +36,8 @@ WF_INLINE bool run_work(const wf_run_arguments &arguments, const Routes &...rout
     Channel channel = { comm, routes..., comm.state->calls[wf_block()],
                         comm.state->beats[wf_block()] };
     bool good = !wf_load_relaxed(&comm.state->dead);
+    if (has_lanes)
+        stamp_begin(arguments.stamps, arguments.collective_count);
     if (has_lanes && watcher)
         transfers.open((const wf_lane *)(transfers.transfers + arguments.transfer_count),
                        arguments.lane_count);
@@ -43,12 +46,15 @@ WF_INLINE bool run_work(const wf_run_arguments &arguments, const Routes &...rout
     for (const wf_collective *call = calls; call < end + has_lanes; call++) {
         if (call < end && wf_block() >= call->staged.channels)
             continue;
-        if (call < end)
+        if (call < end) {
+            stamp_begin(arguments.stamps, (uint32_t)(call - calls));
             channel.begin(*call, good, call + 1 == end && !has_lanes);
+        }
         if (has_lanes && !wf_block_any(!good))
             good = transfers.run(call < end ? &board().header : nullptr, channel.call);
         if (wf_block_any(!good) || (call < end && !channel.run()))
             return false;
+        stamp_end(arguments.stamps, (uint32_t)(call - calls));
     }
     if (wf_thread() == 0) {
         comm.state->calls[wf_block()] = channel.call;
@@ -61,8 +67,12 @@ WF_KERNEL(wf_run, wf_run_arguments)
 {
     wf_await_earlier_kernel();
     Verdict verdict = UNSUITED;
-    if (arguments.shortcut.piece_bytes > 0)
+    if (arguments.shortcut.piece_bytes > 0) {
+        stamp_begin(arguments.stamps, 0);
         verdict = take_shortcut(arguments.comm, arguments.shortcut);
+        if (verdict == DONE)
+            stamp_end(arguments.stamps, 0);
+    }
     if (verdict == UNSUITED)
         verdict = run_work<Channel, MappedLinks>(arguments) ? DONE : FAILED;
     if (verdict == FAILED && wf_thread() == 0)

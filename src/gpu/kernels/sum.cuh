@@ -6,6 +6,7 @@
 #include "gpu/kernels/cells.cuh"
 #include "gpu/kernels/headers.cuh"
 #include "gpu/kernels/numbers.cuh"
+#include "gpu/kernels/stamps.cuh"
 
 /* For at most Ranks ranks. */
 template <int Type, int Ranks>
@@ -55,6 +56,7 @@ template <int Type> WF_INLINE void eager_sum(const wf_sum_arguments &arguments)
     const wf_gpu_comm &comm = arguments.comm;
     const wf_header header = { arguments.count, arguments.call, 0, 0, 0, 0 };
     wf_await_earlier_kernel();
+    stamp_begin(arguments.stamps, 0);
     const uint64_t call = comm.state->calls[wf_block()];
     const bool dead = wf_load_relaxed(&comm.state->dead);
     const bool last_warp = wf_thread() >= wf_threads() - WF_WARP;
@@ -74,7 +76,10 @@ template <int Type> WF_INLINE void eager_sum(const wf_sum_arguments &arguments)
     if (wf_block_any(!good)) {
         if (wf_thread() == 0)
             hold_stream(comm);
-    } else if (last_warp) {
+        return;
+    }
+    stamp_end(arguments.stamps, 0);
+    if (last_warp) {
         wf_cells_retire(&comm.mesh, wf_block(), call, warp_lane(), WF_WARP);
         if (warp_lane() == 0)
             comm.state->calls[wf_block()] = call + 1;
