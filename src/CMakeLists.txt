@@ -1,7 +1,7 @@
 # One static library a layer, so that a test links only the layers that it needs.
 # Each layer sees those before it in this list.
 set(below Threads::Threads ${CMAKE_DL_LIBS})
-foreach(layer base plan driver node control memory net link cpu gpu diag comm shmem)
+foreach(layer base plan driver node control memory net link cpu gpu diag observe comm shmem)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.c ${layer}/*.S)
   add_library(weft_${layer} STATIC ${sources})
   target_include_directories(weft_${layer} PUBLIC . ${PROJECT_SOURCE_DIR}/include)

@@ -16,6 +16,7 @@ LAYERS = (
     ("include",),
     ("src/shmem",),
     ("src/comm",),
+    ("src/observe",),
     ("src/diag",),
     ("src/gpu", "src/cpu"),
     ("src/link",),

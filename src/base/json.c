@@ -22,7 +22,7 @@ int wf_utf8_bytes(const unsigned char *text)
     return code < least[bytes] || code > 0x10ffff || surrogate ? 0 : bytes;
 }
 
-static void write_quoted(FILE *file, const char *text)
+void wf_json_quote(FILE *file, const char *text)
 {
     fputc('"', file);
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
@@ -55,7 +55,7 @@ static void start_value(struct wf_json *json, const char *key)
     json->has_members = true;
     start_line(json);
     if (key) {
-        write_quoted(json->file, key);
+        wf_json_quote(json->file, key);
         fputs(": ", json->file);
     }
 }
@@ -95,7 +95,7 @@ void wf_json_string(struct wf_json *json, const char *key, const char *text)
 {
     start_value(json, key);
     if (text)
-        write_quoted(json->file, text);
+        wf_json_quote(json->file, text);
     else
         fputs("null", json->file);
 }

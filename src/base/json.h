@@ -34,5 +34,8 @@ void wf_json_integer(struct wf_json *json, const char *key, int64_t value);
 void wf_json_bool(struct wf_json *json, const char *key, bool value);
 void wf_json_null(struct wf_json *json, const char *key);
 
+/* The same string by itself, for JSON that is laid out by hand. */
+void wf_json_quote(FILE *file, const char *text);
+
 /* The length of the well-formed multi-byte character at `text`, which ends in a NUL, or 0. */
 int wf_utf8_bytes(const unsigned char *text);

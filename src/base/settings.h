@@ -95,6 +95,18 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "Memory that a rank sets aside for staging collectives. Unset: chosen from the device. The smallest value among the ranks counts.") \
     X(eager_bytes, "WEFT_EAGER_BYTES", BYTES, NULL, 0, 1 << 30, "", "", \
       "The largest message sent in one hop with no handshake. Unset: chosen by the cost model. The smallest value among the ranks counts.") \
+    X(algorithms, "WEFT_ALGO", TEXT, NULL, 0, 255, "", "NCCL_ALGO", \
+      "The algorithms that collectives may use, in NCCL's words and syntax, as in Ring;allreduce:Tree. Where none of them can carry a call, Weft chooses. What one rank rules out is ruled out for all.") \
+    X(protocols, "WEFT_PROTO", TEXT, NULL, 0, 255, "", "NCCL_PROTO", \
+      "The same for protocols: LL is the eager one, and Simple is that for large calls.") \
+    X(tuner_plugin, "WEFT_TUNER_PLUGIN", TEXT, NULL, 0, 1023, "", "NCCL_TUNER_PLUGIN", \
+      "An NCCL tuner plugin: a file, or NAME for libnccl-tuner-NAME.so. none loads none. Unset: libnccl-tuner.so or the network plugin's tuner, if there is one.") \
+    X(profiler_plugin, "WEFT_PROFILER_PLUGIN", TEXT, NULL, 0, 1023, "", "NCCL_PROFILER_PLUGIN", \
+      "An NCCL profiler plugin: a file, or NAME for libnccl-profiler-NAME.so. none loads none. Unset: libnccl-profiler.so or the network plugin's profiler, if there is one.") \
+    X(trace_dir, "WEFT_TRACE", TEXT, NULL, 0, 1023, "", "", \
+      "A folder in which each process writes a timeline of its NCCL calls, for Perfetto. It is created if need be. `weft trace` joins the files.") \
+    X(trace_bytes, "WEFT_TRACE_BYTES", BYTES, "1G", 4096, (int64_t)1 << 40, "", "", \
+      "The size at which such a file takes no more calls.") \
     X(simd, "WEFT_SIMD", CHOICE, "auto", 0, 0, "auto none avx2 avx512", "", \
       "The widest instructions that CPU reductions may use.") \
     X(system_root, "WEFT_SYSTEM_ROOT", TEXT, NULL, 0, 1023, "", "", \

@@ -7,10 +7,10 @@
 
 static const struct wf_choice *choice_for(struct wf_comm *comm, const struct wf_signature *call)
 {
-    struct wf_header wanted = wf_header_make(call), planned = wf_header_make(&comm->planned);
-    if (!wf_headers_agree(&wanted, &planned)) {
+    struct wf_header wanted = wf_header_make(call);
+    if (!wf_headers_agree(&wanted, &comm->planned)) {
         wf_plan_choose(&comm->fabric, call, comm->rank, &comm->choice);
-        comm->planned = *call;
+        comm->planned = wanted;
     }
     return &comm->choice;
 }
@@ -54,7 +54,7 @@ static bool add_collective(struct wf_batch *batch, const struct wf_call *call)
     struct wf_signature signature = simplify(batch->comm, call->signature);
     const struct wf_choice *choice = choice_for(batch->comm, &signature);
     struct wf_collective *collective = &batch->collectives.items[batch->collectives.count++];
-    collective->header = wf_header_make(&signature);
+    collective->header = batch->comm->planned;
     wf_header_set_scalar(&collective->header, call->scalar);
     collective->in = call->in;
     collective->out = call->out;
@@ -105,6 +105,22 @@ enum wf_cause wf_batch_add(struct wf_batch *batch, const struct wf_call *call, s
         (collective ? add_collective : add_transfer)(batch, call))
         return WF_OK;
     return wf_fail_memory(err, "the calls of a group");
+}
+
+enum wf_cause wf_batch_add_observed(struct wf_batch *batch, const struct wf_call *call, int depth,
+                                    struct wf_error *err)
+{
+    struct wf_comm *comm = batch->comm;
+    struct wf_call tuned = *call;
+    struct wf_sighting sighting = {
+        .signature = call->signature, .in = call->in, .out = call->out, .stream = call->stream
+    };
+    WF_TRY(wf_episode_enter_call(&batch->episode, comm->observer, &sighting, comm->device.context,
+                                 depth, err));
+    tuned.signature = sighting.signature;
+    enum wf_cause cause = wf_batch_add(batch, &tuned, err);
+    wf_episode_leave_call(&batch->episode, &sighting, cause == WF_OK);
+    return cause;
 }
 
 static uint64_t sort_key(const struct wf_pending_transfer *pending)
@@ -247,4 +263,5 @@ void wf_batch_destroy(struct wf_batch *batch)
     free(batch->pending.items);
     free(batch->transfers.items);
     free(batch->lanes.items);
+    wf_episode_destroy(&batch->episode);
 }

@@ -1,6 +1,7 @@
 /* comm/batch.h: the calls that one group makes on one communicator, and turning them into work. */
 #pragma once
 #include "comm/comm.h"
+#include "observe/episode.h"
 
 /* A call whose arguments have been checked. A send's or receive's peer is its signature's root. */
 struct wf_call {
@@ -29,10 +30,15 @@ struct wf_batch {
     WF_ARRAY(struct wf_pending_transfer) pending;
     WF_ARRAY(struct wf_transfer) transfers;
     WF_ARRAY(struct wf_lane) lanes;
+    struct wf_episode episode; /* its group clears it */
 };
 
 enum wf_cause wf_batch_add(struct wf_batch *batch, const struct wf_call *call,
                            struct wf_error *err);
+
+/* Instead of that, if the communicator has an observer. The call is inside `depth` groups. */
+enum wf_cause wf_batch_add_observed(struct wf_batch *batch, const struct wf_call *call, int depth,
+                                    struct wf_error *err);
 
 /* Sorts the transfers into lanes. *out points into the batch. */
 enum wf_cause wf_batch_seal(struct wf_batch *batch, struct wf_work *out, struct wf_error *err);

@@ -138,6 +138,7 @@ static bool drop(struct wf_comm *comm)
     if (atomic_fetch_sub_explicit(&comm->references, 1, memory_order_acq_rel) > 1)
         return false;
     wf_monitor_close(&comm->monitor);
+    wf_observer_destroy(comm->observer);
     pthread_mutex_lock(&pool_lock);
     unlink_from(&live, comm);
     comm->next = retired;
@@ -176,7 +177,7 @@ static bool all_idle(struct wf_comm *list)
 static bool free_may_block(const struct wf_comm *comm)
 {
     return comm->view.pinned_base || comm->gpu.outside.pinned_base ||
-           (comm->device.gpu && !comm->device.facts.shareable);
+           comm->gpu.stamps.pinned_base || (comm->device.gpu && !comm->device.facts.shareable);
 }
 
 static bool can_free(struct wf_comm *comm)

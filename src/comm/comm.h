@@ -9,6 +9,7 @@
 #include "diag/monitor.h"
 #include "gpu/engine.h"
 #include "memory/window.h"
+#include "observe/observer.h"
 #include "plan/hierarchy.h"
 #include "plan/planner.h"
 
@@ -64,9 +65,10 @@ struct wf_comm {
     struct wf_monitor monitor;
     struct wf_cpu_engine cpu;
     struct wf_gpu_engine gpu;
+    struct wf_observer *observer; /* NULL unless something tunes, profiles or traces it */
 
     /* The issuing thread's. */
-    struct wf_signature planned; /* the call that `choice` is for */
+    struct wf_header planned; /* the call that `choice` is for */
     struct wf_choice choice;
     WF_ARRAY(struct wf_premul) premuls;
     bool has_grow_id; /* made here, and not yet used */

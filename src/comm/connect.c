@@ -11,6 +11,7 @@
 #include "comm/cluster.h"
 #include "comm/domains.h"
 #include "comm/multicast.h"
+#include "comm/observed.h"
 #include "comm/proxied.h"
 
 #define OWN_GPU_BLOCKS 32
@@ -24,6 +25,7 @@ struct offer {
     int64_t staging_bytes, eager_bytes, first_call;
     uint64_t granule;
     struct wf_gpu_facts facts;
+    struct wf_bans bans;
     struct wf_domain domain; /* only if there are other hosts */
 };
 
@@ -44,6 +46,9 @@ static enum wf_cause prepare(struct wf_comm *comm, struct offer *offer, struct w
         *(wf_session_is_remote(comm->session, rank) ? &offer->first_remote : &offer->first_local) =
             rank;
     offer->radix = (int32_t)comm->settings.tree_radix;
+    if (!comm->config.for_shmem)
+        WF_TRY(
+            wf_bans_parse(&offer->bans, comm->settings.algorithms, comm->settings.protocols, err));
     if (!device->gpu) {
         comm->monitor.status = calloc(1, wf_status_bytes((uint32_t)comm->ranks));
         return comm->monitor.status ? WF_OK : wf_fail_memory(err, "a status page");
@@ -298,12 +303,25 @@ static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers
     return request.proxied ? wf_proxied_connect(comm, err) : WF_OK;
 }
 
+static enum wf_cause start_observer(struct wf_comm *comm, const struct offer *offers,
+                                    struct wf_error *err)
+{
+    int32_t firsts[WF_MAX_RANKS];
+    struct wf_bans bans = { 0 };
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        firsts[rank] = offers[rank].first_local;
+        wf_bans_join(&bans, &offers[rank].bans);
+    }
+    return wf_comm_observe(comm, firsts, &bans, err);
+}
+
 static enum wf_cause negotiate(struct wf_comm *comm, struct offer *offers, struct wf_error *err)
 {
     struct offer mine;
     WF_TRY(prepare(comm, &mine, err));
     struct wf_share share = { "preparing the devices", &mine, offers, sizeof mine, -1, NULL };
     WF_TRY(wf_session_gather(comm->session, WF_OK, &share, err));
+    WF_TRY(start_observer(comm, offers, err));
     WF_TRY(build_mesh(comm, offers, err));
     return wf_comm_open_multicast(comm, err);
 }

@@ -8,6 +8,7 @@ struct group {
     int depth;
     bool known; /* to the destructor of threads */
     bool has_blocking, has_non_blocking, creates;
+    bool unusual; /* it has jobs, or calls on an observed communicator */
     struct wf_job *opening_jobs, *closing_jobs; /* latest first */
     WF_ARRAY(struct wf_batch) batches;          /* those in use, and then empty ones */
     size_t used;
@@ -39,15 +40,26 @@ static void clear_batches(struct group *group)
     group->used = group->cpu_tasks.count = group->gpu_tasks.count = 0;
 }
 
+/* Before the batches let go of their communicators. */
+static void clear_episodes(struct group *group)
+{
+    for (size_t i = 0; i < group->used; i++)
+        if (group->batches.items[i].episode.observer)
+            wf_episode_clear(&group->batches.items[i].episode);
+}
+
 /* Drops whatever has not run. */
 static void reset(struct group *group)
 {
-    clear_batches(group);
-    if (group->opening_jobs || group->closing_jobs) {
+    if (group->unusual) {
+        clear_episodes(group);
+        clear_batches(group);
         wf_jobs_cancel(take_in_order(&group->opening_jobs));
         wf_jobs_cancel(take_in_order(&group->closing_jobs));
+    } else {
+        clear_batches(group);
     }
-    group->has_blocking = group->has_non_blocking = group->creates = false;
+    group->has_blocking = group->has_non_blocking = group->creates = group->unusual = false;
     group->error.cause = WF_OK;
 }
 
@@ -128,7 +140,10 @@ enum wf_cause wf_group_add_call(struct wf_comm *comm, const struct wf_call *call
     if (!batch)
         return wf_fail_memory(err, "the calls of a group");
     WF_TRY(admit(group, comm, err));
-    return wf_batch_add(batch, call, err);
+    if (__builtin_expect(!comm->observer, 1))
+        return wf_batch_add(batch, call, err);
+    group->unusual = true;
+    return wf_batch_add_observed(batch, call, group->depth, err);
 }
 
 enum wf_cause wf_group_add_job(struct wf_job *job, struct wf_error *err)
@@ -137,11 +152,12 @@ enum wf_cause wf_group_add_job(struct wf_job *job, struct wf_error *err)
     struct wf_job **list = job->type->closes ? &group->closing_jobs : &group->opening_jobs;
     job->next = *list;
     *list = job;
+    group->unusual = true;
     group->creates |= job->type->creates;
     return job->type->always_blocks ? WF_OK : admit(group, job->comm, err);
 }
 
-static enum wf_cause add_task(struct group *group, struct wf_batch *batch, struct wf_error *err)
+WF_INLINE enum wf_cause add_task(struct group *group, struct wf_batch *batch, struct wf_error *err)
 {
     struct wf_comm *comm = batch->comm;
     struct wf_work work;
@@ -152,30 +168,66 @@ static enum wf_cause add_task(struct group *group, struct wf_batch *batch, struc
         return wf_fail_memory(err, "the calls of a group");
     if (comm->device.gpu)
         group->gpu_tasks.items[group->gpu_tasks.count++] =
-            (struct wf_gpu_task){ &comm->gpu,
-                                  &comm->monitor.witness,
-                                  work,
-                                  { .streams = batch->streams.items,
-                                    .stream_count = batch->streams.count } };
+            (struct wf_gpu_task){ .engine = &comm->gpu,
+                                  .witness = &comm->monitor.witness,
+                                  .work = work,
+                                  .turn = { .streams = batch->streams.items,
+                                            .stream_count = batch->streams.count } };
     else
         group->cpu_tasks.items[group->cpu_tasks.count++] =
             (struct wf_cpu_task){ .engine = &comm->cpu, .work = work };
     return WF_OK;
 }
 
-static enum wf_cause communicate(struct group *group, struct wf_error *err)
+static enum wf_cause launch_observed(struct group *group, struct wf_error *err)
+{
+    struct wf_batch *batches = group->batches.items;
+    struct wf_gpu_task *tasks = group->gpu_tasks.items;
+    for (size_t i = 0, on_gpu = 0; i < group->used; i++)
+        if (batches[i].comm->device.gpu)
+            wf_episode_before_launch(&batches[i].episode, &tasks[on_gpu++]);
+    enum wf_cause cause = wf_gpu_launch(tasks, group->gpu_tasks.count, err);
+    for (size_t i = 0, on_gpu = 0; i < group->used; i++)
+        if (batches[i].comm->device.gpu)
+            wf_episode_after_launch(&batches[i].episode, &tasks[on_gpu++], cause != WF_OK);
+    return cause;
+}
+
+static void pace(void *pointer, size_t index)
+{
+    struct group *group = pointer;
+    struct wf_cpu_task *task = &group->cpu_tasks.items[index];
+    struct wf_batch *batch = &group->batches.items[index];
+    while (&batch->comm->cpu != task->engine) /* Batches on GPUs may come before it. */
+        batch++;
+    wf_episode_pace(&batch->episode, task);
+}
+
+static bool run_observed(struct group *group)
+{
+    struct wf_batch *batches = group->batches.items;
+    for (size_t i = 0, on_cpu = 0; i < group->used; i++)
+        if (!batches[i].comm->device.gpu)
+            wf_episode_before_run(&batches[i].episode, &group->cpu_tasks.items[on_cpu++]);
+    return wf_cpu_run_paced(group->cpu_tasks.items, group->cpu_tasks.count, pace, group);
+}
+
+/* Inlined, so that a plain group pays nothing for `observed`. */
+WF_INLINE enum wf_cause communicate(struct group *group, bool observed, struct wf_error *err)
 {
     struct wf_batch *batches = group->batches.items;
     for (size_t i = 0; i < group->used; i++)
         WF_TRY(add_task(group, &batches[i], err));
     if (group->gpu_tasks.count > 0)
-        WF_TRY(wf_gpu_launch(group->gpu_tasks.items, group->gpu_tasks.count, err));
+        WF_TRY(observed ? launch_observed(group, err)
+                        : wf_gpu_launch(group->gpu_tasks.items, group->gpu_tasks.count, err));
     for (size_t i = 0, on_gpu = 0; i < group->used; i++)
         wf_batch_note_start(&batches[i], batches[i].comm->device.gpu &&
                                              group->gpu_tasks.items[on_gpu++].turn.graph);
     if (group->cpu_tasks.count == 0)
         return WF_OK;
-    bool done = wf_cpu_run(group->cpu_tasks.items, group->cpu_tasks.count);
+    bool done =
+        observed ? run_observed(group) : wf_cpu_run(group->cpu_tasks.items, group->cpu_tasks.count);
     for (size_t i = 0; i < group->used; i++)
         wf_batch_note_end(&batches[i]);
     if (done)
@@ -189,13 +241,18 @@ static enum wf_cause communicate(struct group *group, struct wf_error *err)
     return cause;
 }
 
-static enum wf_cause run(struct group *group, bool *in_progress, struct wf_error *err)
+__attribute__((noinline)) static enum wf_cause run_unusual(struct group *group, bool *in_progress,
+                                                           struct wf_error *err)
 {
     if (group->opening_jobs)
         WF_TRY(wf_jobs_run(take_in_order(&group->opening_jobs), in_progress, err));
-    WF_TRY(communicate(group, err));
+    for (size_t i = 0; i < group->used; i++)
+        if (group->batches.items[i].episode.observer)
+            wf_episode_seal(&group->batches.items[i].episode);
+    WF_TRY(communicate(group, true, err));
     if (!group->closing_jobs)
         return WF_OK;
+    clear_episodes(group);
     clear_batches(group);
     return wf_jobs_run(take_in_order(&group->closing_jobs), in_progress, err);
 }
@@ -219,7 +276,8 @@ enum wf_cause wf_group_end(bool *in_progress, struct wf_error *err)
     WF_TRY(leave(group, err));
     if (group->depth > 0)
         return WF_OK;
-    enum wf_cause cause = run(group, in_progress, err);
+    enum wf_cause cause =
+        group->unusual ? run_unusual(group, in_progress, err) : communicate(group, false, err);
     reset(group);
     return cause;
 }

@@ -96,5 +96,10 @@ struct wf_cpu_task {
  * its status page. True if none failed. */
 bool wf_cpu_run(struct wf_cpu_task *tasks, size_t count);
 
+/* The same, but after each turn of a task it calls pace(context, the task's index). That may give
+ * the task more of its collectives, by raising their count. */
+bool wf_cpu_run_paced(struct wf_cpu_task *tasks, size_t count, void (*pace)(void *, size_t),
+                      void *context);
+
 /* Ends a sleep of rank `rank`, so that it polls again. Any thread may call it. */
 void wf_cpu_wake(const struct wf_mesh *mesh, int rank);

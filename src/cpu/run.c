@@ -105,7 +105,7 @@ static void idle(struct wf_cpu_wait *wait, struct wf_cpu_task *first, size_t cou
         wf_cpu_wait_sleep(wait, open == 1);
 }
 
-static bool advance(struct wf_cpu_task *task)
+WF_INLINE bool advance(struct wf_cpu_task *task)
 {
     bool moved =
         task->engine->teams ? wf_cpu_advance_routes(task) : wf_cpu_advance_collectives(task);
@@ -120,7 +120,9 @@ static bool advance(struct wf_cpu_task *task)
     return moved || wf_cpu_is_over(task);
 }
 
-bool wf_cpu_run(struct wf_cpu_task *tasks, size_t count)
+/* Inlined, so that the plain loop has nothing of the paced one. */
+WF_INLINE bool run(struct wf_cpu_task *tasks, size_t count, void (*pace)(void *, size_t),
+                   void *context)
 {
     for (size_t i = 0; i < count; i++)
         memset(tasks[i].engine->lane_cursors, 0,
@@ -130,6 +132,8 @@ bool wf_cpu_run(struct wf_cpu_task *tasks, size_t count)
         size_t open = 0, first = 0;
         for (size_t i = 0; i < count; i++) {
             moved |= !wf_cpu_is_over(&tasks[i]) && advance(&tasks[i]);
+            if (pace)
+                pace(context, i);
             failed |= tasks[i].failed;
             if (!wf_cpu_is_over(&tasks[i]) && open++ == 0)
                 first = i;
@@ -141,4 +145,15 @@ bool wf_cpu_run(struct wf_cpu_task *tasks, size_t count)
         if (!moved)
             idle(&wait, &tasks[first], count - first, open);
     }
+}
+
+bool wf_cpu_run(struct wf_cpu_task *tasks, size_t count)
+{
+    return run(tasks, count, NULL, NULL);
+}
+
+bool wf_cpu_run_paced(struct wf_cpu_task *tasks, size_t count, void (*pace)(void *, size_t),
+                      void *context)
+{
+    return run(tasks, count, pace, context);
 }

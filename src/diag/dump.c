@@ -1,20 +1,18 @@
 /* diag/dump.c: a queue of dumps, and a thread that runs while the queue has any. */
 #include "diag/dump.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "control/control.h"
+#include "diag/folder.h"
 #include "diag/report_json.h"
 
 #define SETTLE_NS WF_SECOND
-#define NAME_BYTES 128
 
 struct dump {
     struct dump *next;
@@ -27,7 +25,7 @@ static pthread_mutex_t lock;
 static pthread_cond_t idle;
 static struct dump *queue; /* at most one for each directory */
 static bool writing;
-static char name[NAME_BYTES]; /* of this copy's file; only the thread uses it */
+static char name[WF_FILE_NAME_BYTES]; /* of this copy's file; only the thread uses it */
 
 /* A forked child leaves its parent's dumps to the parent. */
 static void reset(void)
@@ -53,37 +51,9 @@ static void complain(const char *directory, const struct wf_error *err)
                err->what);
 }
 
-/* The random part keeps apart the copies of the library, and runs that get the same pid. */
-static enum wf_cause choose_name(struct wf_error *err)
-{
-    char host[WF_HOST_BYTES];
-    uint32_t tail;
-    WF_TRY(wf_random_fill(&tail, sizeof tail, err));
-    wf_host_name(host);
-    for (char *c = host; *c; c++)
-        if ((unsigned char)*c > 0x7f || (!isalnum((unsigned char)*c) && *c != '-'))
-            *c = '_';
-    snprintf(name, sizeof name, WF_DUMP_PREFIX "%s-%d-%08x" WF_DUMP_SUFFIX, host, getpid(), tail);
-    return WF_OK;
-}
-
-/* Makes its parents too. Gives -1, with the errno of the last mkdir if that is the reason. */
-static int open_directory(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0777);
-    }
-    int refusal = mkdir(path, 0777) == 0 ? 0 : errno;
-    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT && refusal)
-        errno = refusal;
-    return fd;
-}
-
 static enum wf_cause write_file(int directory, const struct dump *dump, struct wf_error *err)
 {
-    char aside[NAME_BYTES + 8];
+    char aside[WF_FILE_NAME_BYTES + 8];
     snprintf(aside, sizeof aside, ".%s.part", name);
     int fd = openat(directory, aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
@@ -106,10 +76,9 @@ static enum wf_cause write_file(int directory, const struct dump *dump, struct w
 static enum wf_cause write_dump(struct dump *dump, struct wf_error *err)
 {
     if (!name[0])
-        WF_TRY(choose_name(err));
-    int directory = open_directory(dump->directory);
-    if (directory < 0)
-        return wf_fail_errno(err, "cannot make or open the folder");
+        WF_TRY(wf_folder_name_file(name, WF_DUMP_PREFIX, WF_DUMP_SUFFIX, err));
+    int directory;
+    WF_TRY(wf_folder_open(dump->directory, &directory, err));
     enum wf_cause cause = write_file(directory, dump, err);
     close(directory);
     return cause;

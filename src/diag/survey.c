@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "diag/dump.h"
+#include "diag/folder.h"
 #include "diag/referral.h"
 #include "diag/report_json.h"
 
@@ -360,7 +361,8 @@ enum wf_cause wf_survey_live(struct wf_survey *survey, const struct wf_survey_ru
 static int is_dump(const struct dirent *entry)
 {
     size_t length = strlen(entry->d_name), suffix = strlen(WF_DUMP_SUFFIX);
-    return length > suffix && strcmp(entry->d_name + length - suffix, WF_DUMP_SUFFIX) == 0;
+    return length > suffix && strcmp(entry->d_name + length - suffix, WF_DUMP_SUFFIX) == 0 &&
+           strncmp(entry->d_name, WF_TRACE_PREFIX, strlen(WF_TRACE_PREFIX)) != 0;
 }
 
 static enum wf_cause read_dump(struct wf_survey *survey, const char *directory, const char *name,
