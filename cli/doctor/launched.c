@@ -1,7 +1,9 @@
 /* doctor/launched.c: the first rank of each host is its agent, and rank 0 gives the orders. */
 #include "doctor/launched.h"
 
+#include <limits.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "children.h"
@@ -11,12 +13,18 @@
 
 #define FAREWELL_MS 2000
 
+/* For a child. Joining can leave threads in its parent: the one that serves late ranks, or one that
+ * is stuck in the launcher's library. A fork inherits whatever locks they hold, so the agent starts
+ * afresh if its program is still there. */
 static int be_agent(int socket)
 {
+    char own[PATH_MAX] = "";
     signal(SIGPIPE, SIG_IGN);
     if (dup2(socket, STDIN_FILENO) < 0 || dup2(socket, STDOUT_FILENO) < 0)
         return WF_EXIT_FAILED;
     close(socket);
+    if (readlink("/proc/self/exe", own, sizeof own - 1) > 0)
+        execl(own, own, "doctor", "--agent", (char *)NULL);
     return wf_agent_main();
 }
 
@@ -71,15 +79,31 @@ enum wf_cause wf_launched_examine(struct wf_star *star, const struct wf_error *t
     return cause;
 }
 
+/* Until rank 0 hangs up, early or not. Only the agent's own death shows in the status. */
+static int run_agent(int socket)
+{
+    struct wf_error err;
+    int status = 0;
+    pid_t pid = wf_child_fork(SIGKILL);
+    if (pid == 0)
+        _exit(be_agent(socket));
+    if (pid < 0) {
+        wf_fail_errno(&err, "cannot start this host's agent");
+        wf_command_failed(-1, &err);
+    }
+    close(socket);
+    while (pid > 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+    }
+    return wf_child_exit_code(status) == WF_EXIT_FAILED ? 0 : wf_child_exit_code(status);
+}
+
 int wf_launched_serve(const struct wf_star *star, const struct wf_error *trouble,
                       const struct wf_exam_options *options)
 {
     static struct wf_report report;
     struct wf_error ignored;
-    if (trouble->cause == WF_OK) {
-        be_agent(star->rays[0].socket);
-        return 0;
-    }
+    if (trouble->cause == WF_OK)
+        return run_agent(star->rays[0].socket);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     wf_examine(options, &report);
     wf_check_set(wf_report_check(&report, WF_LAUNCHER_CHECK), WF_FAIL, trouble->advice,

@@ -35,6 +35,16 @@ def test_doctor_gives_one_report_with_each_host_once(hosts, launcher):
         assert "every sum is right" in checks["all-reduce"]["detail"]
 
 
+def test_hosts_are_tested_in_full_while_rank_0_still_has_a_thread_for_a_missing_rank(hosts):
+    """ThreadSanitizer lets no mere fork of such a process start the library's threads."""
+    script = f'[ "$SLURM_PROCID" = 2 ] || exec {WEFT} doctor --json --timeout 8'
+    result = hosts.run("srun-none", 3, "sh", "-c", script, check=False)
+    found = checks_of(result)
+    assert (result.returncode, list(found)) == (1, ["a", "b", "rank2"])
+    for host in "ab":
+        assert "every sum is right" in found[host]["all-reduce"]["detail"]
+
+
 def test_doctor_alone_ignores_the_launcher(hosts):
     result = hosts.run("mpiexec", 2, WEFT, "doctor", "--alone")
     assert sorted(re.findall(r"^(\w): no failure", result.stdout, re.M)) == ["a", "b"]
