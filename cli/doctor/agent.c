@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "command.h"
 #include "doctor/exam.h"
 #include "doctor/message.h"
@@ -137,7 +137,7 @@ static void start_rank(struct agent *agent, const struct wf_json_value *order)
                                 .interfaces = agent->interfaces,
                                 .first_port = wf_message_number(order, "first", UINT16_MAX),
                                 .last_port = wf_message_number(order, "last", UINT16_MAX),
-                                .error.what = "the library crashed or did not return" };
+                                .log = memfd_create("weft-doctor", MFD_CLOEXEC) };
     for (size_t i = 0; strlen(id) == 2 * sizeof trial->id && i < sizeof trial->id; i++)
         trial->id.internal[i] = (char)strtol((char[]){ id[2 * i], id[2 * i + 1], 0 }, NULL, 16);
     wf_probe_finish(&agent->server); /* The job may need its port. */
@@ -148,6 +148,9 @@ static void start_rank(struct agent *agent, const struct wf_json_value *order)
 static void finish_rank(struct agent *agent, struct wf_json *answer)
 {
     wf_probe_finish(&agent->rank);
+    wf_trial_conclude(&agent->trial, &agent->rank);
+    if (agent->trial.log >= 0)
+        close(agent->trial.log);
     wf_json_integer(answer, "outcome", agent->trial.outcome);
     wf_json_string(answer, "error", agent->trial.error.what);
     wf_json_integer(answer, "forward", agent->trial.megabits[0]);
@@ -158,7 +161,7 @@ static void await_id(struct agent *agent, struct wf_json *answer)
 {
     const struct wf_trial *trial = agent->rank.shared;
     char id[2 * sizeof trial->id + 1];
-    while (trial && wf_now_ns() < agent->rank.deadline_ns &&
+    while (wf_probe_is_running(&agent->rank) &&
            !atomic_load_explicit(&trial->has_id, memory_order_acquire))
         poll(NULL, 0, 1);
     if (!trial || !trial->id.internal[0]) {

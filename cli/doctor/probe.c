@@ -43,6 +43,14 @@ void wf_probe_start(struct wf_probe *probe, void (*run)(void *data), void *data,
     }
 }
 
+bool wf_probe_is_running(const struct wf_probe *probe)
+{
+    siginfo_t info = { 0 };
+    return probe->shared && probe->pid > 0 && wf_now_ns() < probe->deadline_ns &&
+           waitid(P_PID, (id_t)probe->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid == 0;
+}
+
 void wf_probe_finish(struct wf_probe *probe)
 {
     if (!probe->shared)

@@ -23,6 +23,9 @@ struct wf_probe {
 void wf_probe_start(struct wf_probe *probe, void (*run)(void *data), void *data, size_t bytes,
                     uint64_t limit_ms);
 
+/* False once wf_probe_finish would not wait. */
+bool wf_probe_is_running(const struct wf_probe *probe);
+
 /* Waits, at most until the deadline. It does nothing to a zeroed or finished probe. */
 void wf_probe_finish(struct wf_probe *probe);
 

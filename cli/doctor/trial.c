@@ -9,6 +9,8 @@
 
 #include "base/clock.h"
 #include "bench/library.h"
+#include "node/check.h"
+#include "node/tree.h"
 #include "preload.h"
 
 #define LEAST_BYTES (32 * WF_KIB)
@@ -16,6 +18,7 @@
 #define LONG_PASS_NS (40 * WF_MS) /* after which passes grow no more */
 #define FIRST_TRY_NS (10 * WF_MS)
 #define RETRY_NS (400 * WF_MS)
+#define LAST_WORDS_BYTES 400
 
 /* Slow links are timed again one at a time: at most so many, and until so many have stayed slow. */
 #define RETRIES 64
@@ -177,6 +180,8 @@ void wf_trial_run(void *data)
     static char path[PATH_MAX];
     struct wf_trial *trial = self.trial = data;
     struct wf_error *err = &trial->error;
+    if (trial->log >= 0)
+        dup2(trial->log, STDERR_FILENO);
     set_environment(trial);
     if (wf_preload_find(path, err) == WF_OK && wf_library_open(&self.library, path, err) == WF_OK) {
         trial->outcome = WF_TRIAL_FAILED;
@@ -188,4 +193,39 @@ void wf_trial_run(void *data)
     atomic_store_explicit(&trial->has_id, true, memory_order_release);
     if (trial->outcome == WF_TRIAL_FAILED)
         sleep(1); /* Or the others might hear of its exit before they hear why. */
+}
+
+/* On one line, and as much of the end as fits once it is escaped. */
+static void read_last_words(int log, char words[LAST_WORDS_BYTES])
+{
+    char escaped[4 * LAST_WORDS_BYTES + 1] = "", *text = wf_tree_tail(log, LAST_WORDS_BYTES);
+    for (char *line, *rest = text; rest && (line = strtok_r(rest, "\r\n", &rest));) {
+        wf_text_append(escaped, sizeof escaped, "%s", *escaped ? " | " : "");
+        wf_text_escape(escaped + strlen(escaped), sizeof escaped - strlen(escaped), line);
+    }
+    size_t length = strlen(escaped), kept = wf_min(length, LAST_WORDS_BYTES - 1);
+    memcpy(words, escaped + length - kept, kept + 1);
+    free(text);
+}
+
+void wf_trial_conclude(struct wf_trial *trial, const struct wf_probe *probe)
+{
+    char how[96], words[LAST_WORDS_BYTES];
+    if (trial->error.cause != WF_OK ||
+        (trial->outcome == WF_TRIAL_GOOD && probe->ending == WF_FINISHED && probe->status == 0))
+        return;
+    if (probe->ending == WF_NOT_RUN)
+        snprintf(how, sizeof how, "could not be started");
+    else if (probe->ending == WF_FROZE)
+        snprintf(how, sizeof how, "did not end in %d s",
+                 (int)(WF_TRIAL_LIMIT_MS(trial->timeout_s) / 1000));
+    else if (probe->ending == WF_CRASHED)
+        snprintf(how, sizeof how, "was ended by signal %d, %s", probe->status - 128,
+                 strsignal(probe->status - 128));
+    else
+        snprintf(how, sizeof how, "exited with status %d", probe->status);
+    read_last_words(trial->log, words);
+    trial->outcome = WF_TRIAL_FAILED;
+    wf_fail(&trial->error, WF_SYSTEM, WF_THIS_RANK, NULL, "the library's process %s%s%s%s", how,
+            *words ? " (its stderr ends: " : "", words, *words ? ")" : "");
 }

@@ -16,6 +16,7 @@ struct wf_trial {
     int rank, ranks, timeout_s;
     const char *interfaces; /* the setting WEFT_SOCKET_IFNAME */
     int first_port, last_port;
+    int log;         /* a file that becomes its stderr, or -1 */
     ncclUniqueId id; /* rank 0 makes it */
 
     _Atomic bool has_id;
@@ -26,6 +27,10 @@ struct wf_trial {
 
 /* For wf_probe_start. Each wait for the other ranks lasts at most `timeout_s`. */
 void wf_trial_run(void *trial);
+
+/* Once `probe` is finished. If its process did not end well, and the library had not said why, the
+ * trial fails with how it ended and the end of its log. */
+void wf_trial_conclude(struct wf_trial *trial, const struct wf_probe *probe);
 
 /* The upper quartile: among three hosts, one slow host has a part in most links. Sorts them. */
 int wf_usual_rate(int *rates, size_t count);

@@ -11,7 +11,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import WEFT, environment, run
+from harness import WEFT, environment, program, run
 
 from doctor.nodes import Node
 from doctor.reports import parse, said, troubles
@@ -225,6 +225,32 @@ def test_only_failed_hosts_are_repaired_and_through_sudo(fleet):
     assert list(failures(hosts)) == ["127.0.0.3", "127.0.0.4"]
     assert "in use" in hosts["127.0.0.3"]["repair"]["detail"]
     assert "a password is required" in hosts["127.0.0.4"]["repair"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "words", "how"),
+    [
+        ("killed", "", "was ended by signal 9, Killed"),
+        ("0", "", "exited with status 0"),
+        ("66", "a %n\r\n\033[2J\n", r"exited with status 66 (its stderr ends: a %n | \x1b[2J)"),
+        (
+            "1",
+            "\a" * 5000 + "end",
+            "exited with status 1 (its stderr ends: " + r"\x07" * 99 + "end)",
+        ),
+    ],
+    ids=["a signal", "a silent exit", "odd bytes", "a flood"],
+)
+def test_a_library_that_dies_is_reported_with_its_last_words(fleet, tmp_path, ending, words, how):
+    fleet.add(2, "cpu")
+    weft, library = tmp_path / "bin/weft", tmp_path / "lib/weft/libnccl.so.2"
+    for copy, original in ((weft, WEFT), (library, program("doctor/dying/libdying.so.1"))):
+        copy.parent.mkdir(parents=True)
+        shutil.copy(original, copy)
+    options = ("--hosts=127.0.0.[1-2]", "--weft", weft, "--timeout=600")  # which it must not await
+    hosts = fleet.examine(*options, ENDING=ending, LAST_WORDS=words)
+    assert failures(hosts) == {"127.0.0.1": ["all-reduce"]}
+    assert hosts["127.0.0.1"]["all-reduce"]["detail"] == f"the library's process {how}"
 
 
 def test_a_full_port_range_is_a_failure(fleet):
