@@ -1,7 +1,20 @@
+import os
+
 import pytest
-from harness import has_gpu
+from harness import WIDTH, has_gpu
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs an NVIDIA GPU")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Adds a line for each failure to the file $WEFT_TEST_FAILURES, for .ci/run to repeat."""
+    if not (path := os.environ.get("WEFT_TEST_FAILURES")):
+        return
+    with open(path, "a", errors="backslashreplace") as file:
+        for report in terminalreporter.getreports("failed") + terminalreporter.getreports("error"):
+            crash = getattr(report.longrepr, "reprcrash", None)
+            lines = crash.message.splitlines() if crash else str(report.longrepr).splitlines()[-1:]
+            print(" - ".join([report.nodeid, *lines[:1]])[:WIDTH], file=file)

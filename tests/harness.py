@@ -3,16 +3,20 @@
 import contextlib
 import ctypes
 import functools
+import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build")).resolve()
 LIBRARY = BUILD / "lib" / "weft" / "libnccl.so.2"
 WEFT = BUILD / "bin" / "weft"
+WIDTH = 800  # of a line in a failure's message
 
 
 def program(name):
@@ -39,6 +43,7 @@ def environment(**settings):
 
 def run(*command, timeout=120, check=True, **settings):
     """Runs a command in a process group of its own, which the deadline ends as a whole."""
+    __tracebackhide__ = True
     command = [str(word) for word in command]
     with subprocess.Popen(
         command,
@@ -54,10 +59,53 @@ def run(*command, timeout=120, check=True, **settings):
             out, err = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             out, err = _end(process)
-            raise AssertionError(f"{command} ran past {timeout} s\n{out}\n{err}") from None
-    if check:
-        assert process.returncode == 0, f"{command} gave {process.returncode}\n{out}\n{err}"
+            raise AssertionError(describe(f"ran past {timeout} s", command, out, err)) from None
+    if check and process.returncode != 0:
+        raise AssertionError(describe(f"exit status {process.returncode}", command, out, err))
     return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+def describe(ending, command, out, err):
+    """A screenful with the most telling part first, since a log may keep no more, and a summary
+    keeps one line. If that leaves something out, a file has it all."""
+    checks = _failed_checks(out)
+    said = [line for line in err.splitlines() if line.strip()]
+    clues = checks + [line for line in said if line.startswith("SUMMARY: ")] + said[-1:]
+    whole = [f"{ending}: {clues[0]}" if clues else ending, shlex.join(command)]
+    shown = list(whole)
+    # A sanitizer's report starts with what matters.
+    for title, lines, head, tail in (
+        ("failed checks", checks, 8, 0),
+        ("stderr", err.splitlines(), 12, 24),
+        ("stdout", out.splitlines(), 0, 4 if checks else 20),
+    ):
+        heading = [f"---- {title}"] if lines else []
+        whole += heading + lines
+        shown += heading + _shorten(lines, head, tail)
+    shown = [line[:WIDTH] for line in shown]
+    if shown != whole:
+        with tempfile.NamedTemporaryFile("w", prefix="weft-failure-", delete=False) as file:
+            file.write("\n".join(whole) + "\n")
+        shown.append(f"---- all of it is in {file.name}")
+    return "\n".join(shown)
+
+
+def _shorten(lines, head, tail):
+    extra = len(lines) - head - tail
+    return [*lines[:head], f"[{extra} lines]", *lines[head + extra :]] if extra > 0 else lines
+
+
+def _failed_checks(out):
+    """If that is the JSON of `weft doctor`."""
+    try:
+        return [
+            f"{host['host']}: {check['id']}: {check['detail']}"
+            for host in json.loads(out)["hosts"]
+            for check in host["checks"]
+            if check["status"] == "fail"
+        ]
+    except (ValueError, LookupError, TypeError):
+        return []
 
 
 def _end(process):
