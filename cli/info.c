@@ -6,6 +6,7 @@
 #include "command.h"
 #include "cpu/reduce.h"
 #include "gpu/image.h"
+#include "info_settings.h"
 #include "networks.h"
 #include "node/device.h"
 #include "plan/fabric.h"
@@ -19,7 +20,8 @@ static const char help[] =
     "Usage: weft info [OPTION...]\n"
     "\n"
     "Shows Weft's version, this machine's devices, transports and networks, and every setting\n"
-    "with its value and source. Fails if a setting, the driver or the installation is broken.\n"
+    "with its value and source. Names the NCCL_ and WEFT_ variables that are set but have no\n"
+    "effect. Fails if a setting, the driver or the installation is broken.\n"
     "\n"
     "  -v, --verbose   also explain each setting\n"
     "      --json      print one JSON object\n"
@@ -37,22 +39,11 @@ struct survey {
     char library[PATH_MAX];
     int gpu_count;
     struct wf_gpu_facts gpus[MAX_GPUS];
-    char problems[2][WF_ERROR_TEXT_BYTES]; /* of the library and of the driver */
+    char problems[3][WF_ERROR_TEXT_BYTES]; /* of the plugin, the library and the driver */
     struct wf_network_fact networks[WF_MAX_NETWORKS];
     int network_count;
     int problem_count, bad_settings;
 };
-
-/* Gives "" for a good value. */
-static const char *read_setting(const struct wf_setting *setting, struct wf_settings *settings,
-                                char problem[WF_ERROR_TEXT_BYTES])
-{
-    struct wf_error err;
-    problem[0] = '\0';
-    if (wf_setting_read(setting, (char *)settings + setting->offset, &err) != WF_OK)
-        wf_error_text(&err, problem);
-    return problem;
-}
 
 static enum wf_cause find_gpus(struct survey *survey, struct wf_error *err)
 {
@@ -65,15 +56,13 @@ static enum wf_cause find_gpus(struct survey *survey, struct wf_error *err)
 
 static void take_survey(struct survey *survey)
 {
-    for (size_t i = 0; i < wf_setting_count; i++) {
-        char problem[WF_ERROR_TEXT_BYTES];
-        if (*read_setting(&wf_setting_table[i], &survey->settings, problem))
-            survey->bad_settings++;
-    }
+    struct wf_error err;
+    if (wf_environment_start(&err) != WF_OK)
+        wf_error_text(&err, survey->problems[survey->problem_count++]);
+    survey->bad_settings = wf_info_read_settings(&survey->settings);
     /* Before the driver is opened, since this forks. */
     if (survey->bad_settings == 0)
         survey->network_count = wf_networks_survey(&survey->settings, survey->networks);
-    struct wf_error err;
     if (wf_preload_find(survey->library, &err) != WF_OK)
         wf_error_text(&err, survey->problems[survey->problem_count++]);
     if (find_gpus(survey, &err) != WF_OK)
@@ -103,38 +92,6 @@ static const char *obstacle(const struct survey *survey, enum wf_medium medium)
         if (!survey->gpus[i].shareable)
             return "a GPU cannot share its memory";
     return survey->settings.p2p_disable == 1 ? "WEFT_P2P_DISABLE=1" : NULL;
-}
-
-static struct wf_setting_source find_to_show(const struct wf_setting *setting)
-{
-    struct wf_setting_source source = wf_setting_find(setting);
-    if (source.text && setting->offset == offsetof(struct wf_settings, job_secret))
-        source.text = "(hidden)";
-    return source;
-}
-
-static const char *source_name(const struct wf_setting_source *source)
-{
-    return source->variable[0] ? source->variable : "default";
-}
-
-static void print_settings(bool verbose)
-{
-    printf("\n%-22s %-12s %s\n", "Setting", "Value", "Source");
-    for (size_t i = 0; i < wf_setting_count; i++) {
-        const struct wf_setting *setting = &wf_setting_table[i];
-        struct wf_setting_source source = find_to_show(setting);
-        char problem[WF_ERROR_TEXT_BYTES];
-        struct wf_settings scratch;
-        printf("%-22s %-12s %s\n", setting->name, source.text ? source.text : "unset",
-               source_name(&source));
-        if (*read_setting(setting, &scratch, problem))
-            printf("    Error: %s\n", problem);
-        if (verbose)
-            printf("    %s\n", setting->help);
-        if (verbose && setting->aliases[0])
-            printf("    Also read from: %s\n", setting->aliases);
-    }
 }
 
 static void print_text(const struct survey *survey, bool verbose)
@@ -167,7 +124,7 @@ static void print_text(const struct survey *survey, bool verbose)
     }
     for (int i = 0; i < survey->problem_count; i++)
         printf("Error      %s\n", survey->problems[i]);
-    print_settings(verbose);
+    wf_info_print_settings(verbose);
 }
 
 static void write_gpus(struct wf_json *json, const struct survey *survey)
@@ -214,28 +171,6 @@ static void write_networks(struct wf_json *json, const struct survey *survey)
     wf_json_end(json);
 }
 
-static void write_settings(struct wf_json *json)
-{
-    wf_json_object(json, "settings");
-    for (size_t i = 0; i < wf_setting_count; i++) {
-        const struct wf_setting *setting = &wf_setting_table[i];
-        struct wf_setting_source source = find_to_show(setting);
-        char problem[WF_ERROR_TEXT_BYTES], allowed[WF_ALLOWED_BYTES];
-        struct wf_settings scratch;
-        wf_json_object(json, setting->name);
-        wf_json_string(json, "value", source.text);
-        wf_json_string(json, "source", source_name(&source));
-        wf_json_string(json, "default", setting->fallback);
-        wf_json_string(json, "aliases", setting->aliases);
-        wf_setting_allowed(setting, allowed);
-        wf_json_string(json, "allowed", allowed);
-        wf_json_string(json, "error", *read_setting(setting, &scratch, problem) ? problem : NULL);
-        wf_json_string(json, "help", setting->help);
-        wf_json_end(json);
-    }
-    wf_json_end(json);
-}
-
 static void print_json(const struct survey *survey)
 {
     struct wf_json json = { .file = stdout };
@@ -253,7 +188,7 @@ static void print_json(const struct survey *survey)
     write_gpus(&json, survey);
     write_transports(&json, survey);
     write_networks(&json, survey);
-    write_settings(&json);
+    wf_info_write_settings(&json);
     wf_json_array(&json, "errors");
     for (int i = 0; i < survey->problem_count; i++)
         wf_json_string(&json, NULL, survey->problems[i]);

@@ -17,6 +17,13 @@ string(REPLACE "#define WEFT_VERSION " "" release "${release}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_header})
 set_source_files_properties(control/root.c PROPERTIES COMPILE_DEFINITIONS WF_RELEASE=${release})
 
+# An environment plugin is told the version of NCCL.
+set(nccl_header ${PROJECT_SOURCE_DIR}/include/nccl.h)
+file(STRINGS ${nccl_header} numbers REGEX "^#define NCCL_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM numbers REPLACE "#define ([A-Z_]+) " "WF_\\1=")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${nccl_header})
+set_source_files_properties(base/environment_plugin.c PROPERTIES COMPILE_DEFINITIONS "${numbers}")
+
 # libibverbs is opened at run time, so its headers are enough. This macro came with rdma-core 28.
 include(CheckSymbolExists)
 check_symbol_exists(IBV_ACCESS_OPTIONAL_RANGE infiniband/verbs.h WEFT_HAVE_VERBS)

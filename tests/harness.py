@@ -37,6 +37,7 @@ def environment(**settings):
     chosen["WEFT_DIRECT_RANKS"] = os.environ.get("WEFT_TEST_DIRECT_RANKS")  # `make trees-test`
     # Test traffic stays off a real fabric, unless a test asks.
     chosen |= {"NCCL_IB_DISABLE": 1, "NCCL_NET_PLUGIN": "none"}
+    chosen |= {"WEFT_CONF_FILE": "none", "NCCL_ENV_PLUGIN": "none"}  # This machine may have some.
     chosen |= {"NCCL_RAS_ADDR": "127.0.0.1:0", **settings}  # The usual port may be a real job's.
     return {k: str(v) for k, v in {**kept, **chosen}.items() if v is not None}
 

@@ -8,14 +8,25 @@ from typing import Any
 
 HEAD = """# Settings
 
-Settings are environment variables, read whenever a communicator is created. A `WEFT_` name wins
-over its aliases, and an empty variable counts as unset. A bad value fails the call with a message
+Settings are variables, read whenever a communicator is created. They come from the environment,
+or from [files or a plugin](configuration.md). Where one source has several names of a setting, the
+`WEFT_` name wins, and an empty variable counts as unset. A bad value fails the call with a message
 that shows what is allowed. `weft info` shows each value and where it came from.
 
-This page is made from `src/base/settings.h` by `tools/settings_doc.py`.
+This page is made from `src/base/settings.h` and `src/base/nccl_variables.c` by
+`tools/settings_doc.py`.
 
 | Name and aliases | Values | Default | Meaning |
 |---|---|---|---|"""
+
+NCCL_HEAD = """
+## NCCL's variables
+
+`weft info` names those that are set but have no effect, and `weft info --json` has this list as
+`nccl_variables`. A plugin may still read one that Weft does not.
+
+| Variables | Support | Note |
+|---|---|---|"""
 
 
 def row(name: str, setting: dict[str, Any]) -> str:
@@ -25,13 +36,30 @@ def row(name: str, setting: dict[str, Any]) -> str:
     )
 
 
+def nccl_rows(variables: dict[str, Any]) -> list[str]:
+    """Variables with the same note share a row."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name, variable in variables.items():
+        note = variable["note"] or "see the table above"
+        groups.setdefault((variable["support"], note), []).append(f"`{name}`")
+    return [
+        f"| {', '.join(names)} | {support} | {note} |"
+        for wanted in ("works", "differs", "no effect")
+        for (support, note), names in groups.items()
+        if support == wanted
+    ]
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit("usage: settings_doc.py WEFT")
-    report = subprocess.run([sys.argv[1], "info", "--json"], stdout=subprocess.PIPE, check=True)
+    output = subprocess.run([sys.argv[1], "info", "--json"], stdout=subprocess.PIPE, check=True)
+    report = json.loads(output.stdout)
     print(HEAD)
-    for name, setting in json.loads(report.stdout)["settings"].items():
+    for name, setting in report["settings"].items():
         print(row(name, setting))
+    print(NCCL_HEAD)
+    print("\n".join(nccl_rows(report["nccl_variables"])))
 
 
 if __name__ == "__main__":

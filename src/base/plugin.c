@@ -13,7 +13,7 @@
 /* A plugin's threads and exit handlers are not ours to end. */
 #define LOAD_FLAGS (RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)
 
-static _Thread_local char first_warning[256]; /* since the last check; later ones only follow it */
+static _Thread_local char first_warning[512]; /* since the last check; later ones only follow it */
 
 static void *load_file(struct wf_plugin_file *out, const struct wf_plugin_kind *kind,
                        const char *file, struct wf_error *err)
@@ -81,8 +81,9 @@ enum wf_cause wf_plugin_load(struct wf_plugin_file *out, const struct wf_plugin_
 void wf_plugin_log(int level, unsigned long subsystems, const char *file, int line,
                    const char *format, ...)
 {
-    (void)subsystems, (void)file, (void)line;
-    if (level > WF_LOG_INFO || !format)
+    (void)file, (void)line;
+    /* A plugin may trace every message, so this must be cheap. */
+    if (!format || (level > WF_LOG_INFO && !wf_log_is_at(level)))
         return;
     char text[WF_ERROR_TEXT_BYTES];
     va_list arguments;
@@ -90,8 +91,9 @@ void wf_plugin_log(int level, unsigned long subsystems, const char *file, int li
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     if (level == WF_LOG_WARN && !first_warning[0])
-        snprintf(first_warning, sizeof first_warning, "%.255s", text);
-    wf_log(level == WF_LOG_WARN ? WF_LOG_WARN : WF_LOG_INFO, -1, "plugin: %s", text);
+        snprintf(first_warning, sizeof first_warning, "%.511s", text);
+    wf_log_about(level == WF_LOG_WARN || level == WF_LOG_TRACE ? level : WF_LOG_INFO,
+                 subsystems ? subsystems : WF_TOPIC(INIT), WF_THIS_RANK, "plugin: %s", text);
 }
 
 enum wf_cause wf_plugin_result(const char *name, const char *call, int result, const char *advice,

@@ -32,25 +32,64 @@ static const char *skip_spaces(const char *text)
     return text;
 }
 
-static bool look_up(struct wf_setting_source *source, const char *name, size_t length)
+const struct wf_setting *wf_setting_at(size_t offset)
 {
-    snprintf(source->variable, sizeof source->variable, "%.*s", (int)length, name);
-    source->text = getenv(source->variable);
-    return source->text && *skip_spaces(source->text);
+    const struct wf_setting *setting = wf_setting_table;
+    while (setting->offset != offset)
+        setting++;
+    return setting;
+}
+
+const struct wf_setting *wf_setting_named(const char *variable)
+{
+    for (size_t i = 0; i < wf_setting_count; i++) {
+        const struct wf_setting *setting = &wf_setting_table[i];
+        if (strcmp(setting->name, variable) == 0)
+            return setting;
+        for (const char *alias = setting->aliases; *alias;) {
+            size_t length = strcspn(alias, " ");
+            if (strncmp(alias, variable, length) == 0 && !variable[length])
+                return setting;
+            alias = skip_spaces(alias + length);
+        }
+    }
+    return NULL;
+}
+
+static void consider(struct wf_setting_source *best, const char *name, size_t length,
+                     struct wf_variable (*get)(const char *name))
+{
+    char variable[sizeof best->variable];
+    snprintf(variable, sizeof variable, "%.*s", (int)length, name);
+    struct wf_variable found = get(variable);
+    if (!found.text || !*skip_spaces(found.text) || found.origin >= best->origin)
+        return;
+    *best = (struct wf_setting_source){ "", found.text, found.origin, found.place };
+    memcpy(best->variable, variable, strlen(variable));
+}
+
+struct wf_setting_source wf_setting_choose(const struct wf_setting *setting,
+                                           struct wf_variable (*get)(const char *name))
+{
+    struct wf_setting_source best = { "", setting->fallback, WF_FROM_DEFAULT, "default" };
+    consider(&best, setting->name, strlen(setting->name), get);
+    for (const char *alias = setting->aliases; *alias;) {
+        size_t length = strcspn(alias, " ");
+        consider(&best, alias, length, get);
+        alias = skip_spaces(alias + length);
+    }
+    return best;
 }
 
 struct wf_setting_source wf_setting_find(const struct wf_setting *setting)
 {
-    struct wf_setting_source source;
-    if (look_up(&source, setting->name, strlen(setting->name)))
-        return source;
-    for (const char *alias = setting->aliases; *alias;) {
-        size_t length = strcspn(alias, " ");
-        if (look_up(&source, alias, length))
-            return source;
-        alias = skip_spaces(alias + length);
-    }
-    return (struct wf_setting_source){ .text = setting->fallback };
+    bool before_plugin = setting == WF_SETTING(conf_file) || setting == WF_SETTING(env_plugin);
+    return wf_setting_choose(setting, before_plugin ? wf_environment_get_own : wf_environment_get);
+}
+
+const char *wf_setting_show(const struct wf_setting *setting, const char *text)
+{
+    return text && setting == WF_SETTING(job_secret) ? "(hidden)" : text;
 }
 
 /* Each parser returns what follows the value, or NULL. */
@@ -189,20 +228,24 @@ enum wf_cause wf_setting_read(const struct wf_setting *setting, void *field, str
         return WF_OK;
     char advice[sizeof err->advice] = "use ";
     wf_setting_allowed(setting, advice + strlen(advice));
+    bool placed = source.origin != WF_FROM_ENVIRONMENT;
+    char place[512];
+    snprintf(place, sizeof place, "%s%s", placed ? source.place : "", placed ? ": " : "");
     /* Scripts set this one to words such as ERROR or OFF, which NCCL ignores. */
     if (strcmp(source.variable, "NCCL_DEBUG") == 0 && parse(setting, setting->fallback, field)) {
         static atomic_bool warned;
         if (!atomic_exchange_explicit(&warned, true, memory_order_relaxed))
-            wf_log(WF_LOG_ALWAYS, WF_THIS_RANK, "ignoring NCCL_DEBUG=\"%.80s\"; %s", source.text,
-                   advice);
+            wf_log(WF_LOG_ALWAYS, WF_THIS_RANK, "%signoring NCCL_DEBUG=\"%.80s\"; %s", place,
+                   source.text, advice);
         return WF_OK;
     }
-    return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, advice, "%s=\"%.80s\" is not valid",
-                   source.variable, source.text);
+    return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, advice, "%s%s=\"%.80s\" is not valid", place,
+                   source.variable, wf_setting_show(setting, source.text));
 }
 
 enum wf_cause wf_settings_read(struct wf_settings *out, struct wf_error *err)
 {
+    WF_TRY(wf_environment_start(err));
     for (size_t i = 0; i < wf_setting_count; i++) {
         const struct wf_setting *setting = &wf_setting_table[i];
         WF_TRY(wf_setting_read(setting, (char *)out + setting->offset, err));

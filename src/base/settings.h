@@ -1,6 +1,6 @@
 /* base/settings.h: the one table of settings. Only this module reads them from the environment. */
 #pragma once
-#include "base/error.h"
+#include "base/environment.h"
 #include "base/portable.h"
 
 enum wf_setting_type {
@@ -22,7 +22,15 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
     X(device, "WEFT_DEVICE", CHOICE, "auto", 0, 0, "auto cpu gpu", "", \
       "Where buffers live. auto takes the GPU unless the machine has no NVIDIA driver or shows no device.") \
     X(debug, "WEFT_DEBUG", CHOICE, "none", 0, 0, "none version warn info abort trace", "NCCL_DEBUG", \
-      "What to log on stderr. Failures of a job are always logged; warn adds rejected calls, info adds set-up. Another word in NCCL_DEBUG means none, with one warning.") \
+      "What to log. Failures of a job always go to stderr; warn adds rejected calls, info adds set-up. Another word in NCCL_DEBUG means none, with one warning.") \
+    X(debug_subsystems, "WEFT_DEBUG_SUBSYS", TEXT, "INIT,BOOTSTRAP,ENV", 0, 255, "", "NCCL_DEBUG_SUBSYS", \
+      "The topics to log at the level info, with commas between them, or ALL. A leading ^ excludes them. COLL logs every call.") \
+    X(debug_file, "WEFT_DEBUG_FILE", TEXT, NULL, 0, 1023, "", "NCCL_DEBUG_FILE", \
+      "The file to log to from the level warn on, with %h for the host and %p for the process id. Unset: stderr.") \
+    X(conf_file, "WEFT_CONF_FILE", TEXT, NULL, 0, 1023, "", "NCCL_CONF_FILE", \
+      "The settings file to read in place of ~/.nccl.conf, before /etc/nccl.conf. none reads no file at all.") \
+    X(env_plugin, "WEFT_ENV_PLUGIN", TEXT, NULL, 0, 1023, "", "NCCL_ENV_PLUGIN", \
+      "The NCCL environment plugin through which all other settings are read: a file, or NAME for libnccl-env-NAME.so. none takes none. Unset: libnccl-env.so, if there is one.") \
     X(blocking, "WEFT_COMM_BLOCKING", INTEGER, NULL, 0, 1, "", "NCCL_COMM_BLOCKING", \
       "Overrides the blocking field of every communicator's config.") \
     X(max_blocks, "WEFT_MAX_BLOCKS", INTEGER, NULL, 1, INT32_MAX, "", "NCCL_MAX_CTAS NCCL_MAX_NCHANNELS", \
@@ -155,14 +163,31 @@ struct wf_setting {
 extern const struct wf_setting wf_setting_table[];
 extern const size_t wf_setting_count;
 
-/* Where a setting's value came from. */
+/* The row of a field of struct wf_settings. */
+#define WF_SETTING(field) wf_setting_at(offsetof(struct wf_settings, field))
+const struct wf_setting *wf_setting_at(size_t offset);
+
+/* The row that has this name or alias, or NULL. */
+const struct wf_setting *wf_setting_named(const char *variable);
+
+/* Where a setting's value came from. The last three are as in struct wf_variable. */
 struct wf_setting_source {
     char variable[48]; /* empty for the default */
-    const char *text;  /* borrowed from the environment or the table; NULL if unset */
+    const char *text;
+    enum wf_variable_origin origin;
+    const char *place;
 };
 
-/* The name wins over its aliases, and an empty variable counts as unset. */
+/* The earliest origin wins, and within it the name over its aliases. An empty variable counts as
+ * unset. Like wf_setting_read, it sees files and the plugin only after wf_environment_start. */
 struct wf_setting_source wf_setting_find(const struct wf_setting *setting);
+
+/* The same, among the variables that `get` gives. */
+struct wf_setting_source wf_setting_choose(const struct wf_setting *setting,
+                                           struct wf_variable (*get)(const char *name));
+
+/* `text`, or a stand-in if the setting is a secret. */
+const char *wf_setting_show(const struct wf_setting *setting, const char *text);
 
 #define WF_ALLOWED_BYTES 128
 
@@ -174,5 +199,6 @@ void wf_setting_allowed(const struct wf_setting *setting, char text[WF_ALLOWED_B
  * default. */
 enum wf_cause wf_setting_read(const struct wf_setting *setting, void *field, struct wf_error *err);
 
-/* Reads all of them. Call it on the program's own thread, which may be calling setenv. */
+/* Starts the environment if need be, and reads all of them. Call it on the program's own thread,
+ * which may be calling setenv. */
 enum wf_cause wf_settings_read(struct wf_settings *out, struct wf_error *err);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "comm/announce.h"
 #include "comm/cluster.h"
 #include "comm/domains.h"
 #include "comm/multicast.h"
@@ -344,6 +345,7 @@ enum wf_cause wf_comm_connect(struct wf_comm *comm, struct wf_error *err)
     comm->monitor.sleeper = comm->device.gpu ? NULL : &comm->mesh;
     WF_TRY(wf_monitor_start(&comm->monitor, err));
     atomic_store_explicit(&comm->ready, true, memory_order_release);
+    wf_announce_paths(comm);
     const char *medium = wf_medium_name(comm->fabric.medium);
     if (comm->config.for_shmem && comm->fabric.medium == WF_NETWORK)
         medium = "a network that is yet to be chosen";

@@ -2,6 +2,8 @@
  * that is stuck in there can be named. */
 #include "comm/init.h"
 
+#include "base/settings_log.h"
+#include "comm/announce.h"
 #include "comm/connect.h"
 #include "comm/group.h"
 #include "control/control.h"
@@ -10,10 +12,9 @@
 enum wf_cause wf_load_settings(struct wf_settings *settings, struct wf_error *err)
 {
     struct wf_network_choice network;
-    WF_TRY(wf_settings_read(settings, err));
+    WF_TRY(wf_settings_load(settings, err));
     WF_TRY(wf_network_choice_read(settings, &network, err));
     wf_control_choose_network(&network);
-    wf_log_set_level((int)settings->debug);
     return WF_OK;
 }
 
@@ -231,6 +232,7 @@ enum wf_cause wf_comm_init(void **handle, const struct wf_init_request *request,
         return tell_root(request->id, request->rank, request->ranks, err);
     comm->rank = request->rank;
     comm->ranks = request->ranks;
+    wf_announce_start(comm);
     struct init_job init = { .job.comm = comm, .handle = handle }, *job = NULL;
     if (begin(&init, request, err) == WF_OK && choose_device(comm, request, err) == WF_OK)
         job = wf_job_create(sizeof *job, &type, comm, err);

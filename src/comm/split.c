@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "comm/announce.h"
 #include "comm/connect.h"
 #include "comm/group.h"
 #include "comm/init.h"
@@ -69,6 +70,7 @@ static enum wf_cause connect_child(const struct wf_split_job *split, struct wf_c
     parent->forming[split->job.recovers] = child;
     wf_comm_cancel_children(parent);
     pthread_mutex_unlock(&parent->lock);
+    wf_announce_start(child);
     enum wf_cause cause = wf_comm_connect(child, err);
     pthread_mutex_lock(&parent->lock);
     parent->forming[split->job.recovers] = NULL;

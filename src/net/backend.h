@@ -74,11 +74,12 @@ struct wf_net_peer {
 
 struct wf_tender;
 
-/* All but `name` is set between `open` and `start`. */
+/* All but `name` and `label` is set between `open` and `start`. */
 struct wf_net {
     struct wf_subscriber subscriber;
     const struct wf_backend *backend;
-    char name[64]; /* `open` may put something more telling here than the back end's */
+    char name[64];     /* `open` may put something more telling here than the back end's */
+    const char *label; /* as in NCCL's log; `open` may set it */
     struct wf_net_request request;
     struct wf_net_peer *peers;
     struct wf_tender *tender; /* or NULL */

@@ -8,11 +8,12 @@
 static const struct candidate {
     const struct wf_backend *backend;
     const char *name, *alias; /* in WEFT_NET */
+    const char *label;        /* in the log; a plugin has its own */
 } candidates[] = {
-    { &wf_plugin_backend, "plugin", "plugin" },
-    { &wf_verbs_backend, "verbs", "IB" },
-    { &wf_fabric_backend, "libfabric", "fabric" },
-    { &wf_tcp_backend, "tcp", "Socket" },
+    { &wf_plugin_backend, "plugin", "plugin", NULL },
+    { &wf_verbs_backend, "verbs", "IB", "IB" },
+    { &wf_fabric_backend, "libfabric", "fabric", "Libfabric" },
+    { &wf_tcp_backend, "tcp", "Socket", "Socket" },
 };
 
 #define CANDIDATES ((int)WF_LENGTH(candidates))
@@ -67,6 +68,8 @@ static enum wf_cause open_next(struct search *search, struct wf_error *err)
         bool wanted = search->at == search->wanted;
         enum wf_cause cause = backend->open(search->request, wanted, &search->net, err);
         if (cause == WF_OK && search->net) {
+            if (candidates[search->at].label)
+                search->net->label = candidates[search->at].label;
             cause = wf_net_adopt(search->net, backend, search->request, err);
             if (cause == WF_OK)
                 break;

@@ -114,6 +114,11 @@ const char *wf_net_name(const struct wf_net *net)
     return net->name;
 }
 
+const char *wf_net_label(const struct wf_net *net)
+{
+    return net->label;
+}
+
 bool wf_net_is_remote(const struct wf_net *net, int peer)
 {
     return net->peers[peer].remote;

@@ -122,6 +122,7 @@ static enum wf_cause open_plugin(const struct wf_net_request *request, bool want
         net->porter.carrier = &carrier;
         snprintf(net->porter.net.name, sizeof net->porter.net.name, "plugin %.24s (v%d on %.20s)",
                  wf_plugin_name(&net->plugin), net->plugin.version % 100, net->plugin.nic_name);
+        net->porter.net.label = wf_plugin_name(&net->plugin);
         *out = &net->porter.net;
         return WF_OK;
     }

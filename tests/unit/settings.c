@@ -212,6 +212,7 @@ CASE(every_row_of_the_table_has_a_valid_default_and_a_field_of_its_own)
 {
     struct wf_settings defaults = { 0 }, changed = { 0 };
     struct wf_error err;
+    EXPECT(wf_environment_start(&err) == WF_OK, "%s", err.what); /* while told to read no file */
     clearenv();
     EXPECT(wf_settings_read(&defaults, &err) == WF_OK, "%s", err.what);
     for (size_t i = 0; i < wf_setting_count; i++) {

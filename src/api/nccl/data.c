@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "api/nccl/api.h"
+#include "comm/announce.h"
 
 static enum wf_cause check_buffer(const struct wf_comm *comm, const void *buffer, uint64_t bytes,
                                   const char *name, struct wf_error *err)
@@ -75,6 +76,7 @@ static enum wf_cause translate(struct wf_comm *comm, const struct request *reque
                               .stream = request->stream };
     if ((unsigned)request->op >= ncclNumOps)
         WF_TRY(wf_nccl_resolve_operator(comm, request->op, call, err));
+    wf_announce_call(comm, &call->signature, call->in, call->out);
     return check_buffers(comm, call, err);
 }
 

@@ -31,7 +31,7 @@ ncclResult_t wf_nccl_report(const char *function, enum wf_cause cause, struct wf
     }
     struct wf_error named;
     wf_fail(&named, cause, err->rank, err->advice, "%s: %s", function, err->what);
-    wf_log_error(WF_LOG_WARN, -1, &named);
+    wf_log_error(wf_environment_has_failed() ? WF_LOG_ALWAYS : WF_LOG_WARN, -1, &named);
     return wf_nccl_code(cause);
 }
 
