@@ -5,20 +5,26 @@ usage: check_ptx.py FILE.ptx...
 Whatever orders global or generic memory must have system scope, since a peer may be another GPU.
 Nothing may be volatile, and nothing may trap. Ordered accesses, fences and 16-byte accesses must
 all be there, so that an empty or wrong file does not pass.
+
+A multimem access counts as ordering. A kernel of the library that has one must fence between the
+aliases of its buffers twice: on its way in, and on its way out.
 """
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 ATOMICS = {"atom", "red"}
-ACCESSES = {"ld", "st", *ATOMICS}
+ACCESSES = {"ld", "st", "multimem", *ATOMICS}
+ALIAS_FENCE = "fence.proxy.alias"  # It takes no scope.
 FENCES = {"fence", "membar"}
 ORDERS = {"relaxed", "acquire", "release", "acq_rel", "sc"}
 PRIVATE_SPACES = {"shared", "local", "param", "const"}
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+FUNCTION = re.compile(r"\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)")
 # An opcode follows the start of a line, a brace, a semicolon, a label or a predicate.
 OPCODE = re.compile(r"(?:^|[{};]|:(?=\s))\s*(?:@!?\S+\s+)?([a-z][\w.:]*)(?=[\s;])")
 
@@ -27,6 +33,7 @@ OPCODE = re.compile(r"(?:^|[{};]|:(?=\s))\s*(?:@!?\S+\s+)?([a-z][\w.:]*)(?=[\s;]
 class Instruction:
     line: int
     text: str
+    function: str
 
     @property
     def name(self) -> str:
@@ -43,6 +50,8 @@ class Instruction:
     @property
     def orders(self) -> bool:
         if self.name in FENCES:
+            return self.text != ALIAS_FENCE
+        if self.name == "multimem":
             return True
         # An atomic without qualifiers is relaxed, at the scope of one GPU.
         return self.reaches_peers and (self.name in ATOMICS or bool(self.qualifiers & ORDERS))
@@ -58,7 +67,7 @@ class Instruction:
 REQUIRED: dict[str, Callable[[Instruction], bool]] = {
     "ordered load": lambda i: i.name == "ld" and i.orders,
     "ordered store": lambda i: i.name == "st" and i.orders,
-    "fence": lambda i: i.name in FENCES,
+    "fence": lambda i: i.name in FENCES and i.orders,
     # The flags travel in ordered pairs, which say nothing about how bulk data moves.
     "plain 16-byte load": lambda i: i.name == "ld" and i.is_wide and not i.orders,
     "plain 16-byte store": lambda i: i.name == "st" and i.is_wide and not i.orders,
@@ -67,8 +76,18 @@ REQUIRED: dict[str, Callable[[Instruction], bool]] = {
 
 def parse(ptx: str) -> list[Instruction]:
     code = COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), ptx)
-    lines = enumerate(code.splitlines(keepends=True), start=1)
-    return [Instruction(number, text) for number, line in lines for text in OPCODE.findall(line)]
+    instructions, function = [], ""
+    for number, line in enumerate(code.splitlines(keepends=True), start=1):
+        if start := FUNCTION.search(line):
+            function = start[1]
+        instructions += [Instruction(number, text, function) for text in OPCODE.findall(line)]
+    return instructions
+
+
+def unfenced_kernels(instructions: list[Instruction]) -> list[str]:
+    fences = Counter(i.function for i in instructions if i.text == ALIAS_FENCE)
+    users = {i.function for i in instructions if i.name == "multimem"}
+    return sorted(name for name in users if name.startswith("wf_") and fences[name] < 2)
 
 
 def faults(file: str, instructions: list[Instruction]) -> Iterator[str]:
@@ -80,6 +99,8 @@ def faults(file: str, instructions: list[Instruction]) -> Iterator[str]:
             yield f"{where} is volatile"
         if instruction.name == "trap":
             yield f"{where} would end every kernel of the program"
+    for kernel in unfenced_kernels(instructions):
+        yield f"{file}: {kernel} has multimem accesses, but not two of {ALIAS_FENCE}"
     for what, matches in REQUIRED.items():
         if not any(map(matches, instructions)):
             yield f"{file}: holds no {what}"

@@ -1,6 +1,6 @@
 /* doctor/ask_cuda.c: starting CUDA, and binding a small multicast object across the GPUs. */
 #include "doctor/gpus.h"
-#include "driver/cuda.h"
+#include "node/device.h"
 
 /* Notes the call first, so that the parent knows where a frozen probe stands. */
 #define TRY(function, ...) (view->step = #function, succeeded(view, wf_cu.function(__VA_ARGS__)))
@@ -62,10 +62,9 @@ void wf_cuda_ask(void *data)
         WF_CU(&view->error, cuDeviceGetCount, &view->count);
     view->version = wf_cu.version;
     view->dma_buf = all_have(view->count, WF_CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
-    bool able =
-        view->count > 1 && all_have(view->count, WF_CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
-#define REQUIRE(name, suffix, parameters) able &= wf_cu.name != NULL;
-    WF_CU_OPTIONAL_FUNCTIONS(REQUIRE)
+    bool able = view->count > 1;
+    for (int i = 0; able && i < view->count; i++)
+        able = wf_device_offers_multicast(i);
     view->started = true;
     view->team = able ? (int)wf_min((uint64_t)view->count, WF_SURVEY_GPUS) : 0;
     if (able)

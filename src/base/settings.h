@@ -39,6 +39,8 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "1 sends GPU data through pinned host memory instead of straight between GPUs.") \
     X(mnnvl, "WEFT_MNNVL_ENABLE", INTEGER, "2", 0, 2, "", "NCCL_MNNVL_ENABLE", \
       "0 sends GPU data between hosts over the network, even where NVLink joins them. 1 and 2 take NVLink if it passes a test.") \
+    X(multicast, "WEFT_NVLS_ENABLE", INTEGER, "2", 0, 2, "", "NCCL_NVLS_ENABLE", \
+      "0 makes no multicast object. 2 makes one where it can, and all-reduces through it from four ranks up. 1 uses it from two ranks up, for all-gather and reduce-scatter too, and warns if there is none.") \
     X(windows, "WEFT_WIN_ENABLE", INTEGER, "1", 0, 1, "", "NCCL_WIN_ENABLE", \
       "0 accepts windows but does not map them, so every collective is staged.") \
     X(graph_mixing, "WEFT_GRAPH_MIXING", INTEGER, "1", 0, 1, "", "NCCL_GRAPH_MIXING_SUPPORT", \

@@ -10,10 +10,12 @@
 #include "node/finding.h"
 
 #define FRESH_NS (10 * WF_SECOND)
+#define FORESIGHT_PATIENCE_NS (5 * WF_SECOND)
 
 /* Guarded by the control lock; `root` belongs to the thread while it runs. */
 static struct {
     bool running;
+    bool foreseen; /* they ran before any trouble, and may have missed its cause */
     unsigned generation;
     uint64_t ended_ns;
     char root[sizeof((struct wf_settings *)0)->system_root];
@@ -37,12 +39,14 @@ static bool is_running(void)
     return health.running && health.generation == wf_control_generation();
 }
 
-void wf_health_check(const struct wf_settings *settings)
+static void start(const struct wf_settings *settings, bool foreseen)
 {
     pthread_t thread;
     struct wf_error ignored;
-    if (is_running() || (health.ended_ns && wf_now_ns() - health.ended_ns < FRESH_NS))
+    bool fresh = health.ended_ns && wf_now_ns() - health.ended_ns < FRESH_NS;
+    if (is_running() || (fresh && (foreseen || !health.foreseen)))
         return;
+    health.foreseen = foreseen;
     memcpy(health.root, settings->system_root, sizeof health.root);
     health.generation = wf_control_generation();
     health.running = wf_thread_start(&thread, "weft-health", run, NULL, &ignored) == WF_OK;
@@ -50,17 +54,39 @@ void wf_health_check(const struct wf_settings *settings)
         pthread_detach(thread);
 }
 
+static void await_end(uint64_t patience_ns)
+{
+    for (uint64_t since_ns = wf_now_ns(); is_running() && wf_now_ns() - since_ns < patience_ns;)
+        wf_control_pause();
+}
+
+void wf_health_check(const struct wf_settings *settings)
+{
+    start(settings, false);
+}
+
 const char *wf_health_finding(void)
 {
     return health.finding;
+}
+
+bool wf_health_foresee(const struct wf_settings *settings, char *finding, size_t bytes)
+{
+    wf_control_lock();
+    start(settings, true);
+    await_end(FORESIGHT_PATIENCE_NS);
+    bool found = health.finding[0] != '\0';
+    if (found)
+        snprintf(finding, bytes, "%s", health.finding + strlen("; "));
+    wf_control_unlock();
+    return found;
 }
 
 void wf_health_explain(const struct wf_settings *settings, struct wf_error *err)
 {
     wf_control_lock();
     wf_health_check(settings);
-    for (uint64_t since_ns = wf_now_ns(); is_running() && wf_now_ns() - since_ns < WF_SECOND;)
-        wf_control_pause();
+    await_end(WF_SECOND);
     wf_fail(err, err->cause, err->rank, err->advice, "%s%s", err->what, health.finding);
     wf_control_unlock();
 }

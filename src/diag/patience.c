@@ -148,7 +148,8 @@ static void review_driver_call(struct wf_monitor *monitor)
 {
     uint64_t age_ns;
     const char *call = wf_waits_driver_call(monitor, &age_ns);
-    if (!monitor->started && age_ns >= HEALTH_CHECK_NS)
+    bool sets_up = !monitor->started || (call && strstr(call, "Multicast"));
+    if (sets_up && age_ns >= HEALTH_CHECK_NS)
         wf_health_check(monitor->settings);
     bool expired = !monitor->started && age_ns >= limit_ns_of(monitor) && !monitor->failed;
     int peer;

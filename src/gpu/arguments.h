@@ -76,6 +76,22 @@ struct wf_run_arguments {
     uint64_t work[WF_INLINE_WORK_BYTES / 8];
 };
 
+/* This rank's part of a direct all-reduce, all-gather or reduce-scatter, in whole vectors. An end
+ * whose window the header names is a multicast address. wf_test_multicast moves one at once. */
+struct wf_multicast_slice {
+    struct wf_header header;
+    const char *from;
+    char *to;
+    uint64_t bytes;
+    uint32_t piece_bytes;
+};
+
+/* wf_run_multicast: one collective. It runs as in wf_run if the peers' buffers do not suit. */
+struct wf_multicast_arguments {
+    struct wf_run_arguments run;
+    struct wf_multicast_slice slice;
+};
+
 #define WF_NOT_MAPPED (-1)
 
 /* How a rank reaches peers of which some are on other hosts. Of its `mesh`, only its own segment is

@@ -1,12 +1,13 @@
 /* gpu/engine.c: a rank's device memory, and the test of its paths to the peers. */
 #include "gpu/engine.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define FIRST_BUFFER_BYTES (2 * WF_MIB)
 
 /* The end of the status page takes what the host reads back: the test writes, later a counter. */
-#define READBACK_AT (WF_PAGE_BYTES - WF_MAX_GPU_RANKS * sizeof(uint64_t))
+#define READBACK_AT (WF_PAGE_BYTES - WF_GPU_READ_BYTES)
 static_assert(sizeof(struct wf_status) + WF_MAX_GPU_RANKS * sizeof(struct wf_peer_status) <=
                   READBACK_AT,
               "the status fits its part of the page");
@@ -44,11 +45,22 @@ static enum wf_cause start_counters(struct wf_gpu_engine *engine, uint64_t first
                       sizeof calls, engine->module->stream, err);
 }
 
-/* Also after an error, so that nothing is freed under work that was queued before it. */
-static enum wf_cause finish(struct wf_gpu_engine *engine, enum wf_cause cause, struct wf_error *err)
+enum wf_cause wf_gpu_engine_finish(struct wf_gpu_engine *engine, enum wf_cause cause,
+                                   struct wf_error *err)
 {
     int code = WF_CU_CODE(cuStreamSynchronize, engine->module->stream);
     return cause != WF_OK ? cause : wf_cu_check(code, "cuStreamSynchronize", err);
+}
+
+enum wf_cause wf_gpu_engine_read(struct wf_gpu_engine *engine, void *to, const void *from,
+                                 size_t bytes, struct wf_error *err)
+{
+    char *pinned = (char *)engine->page->memory + READBACK_AT;
+    assert(bytes <= WF_GPU_READ_BYTES);
+    WF_TRY(wf_gpu_engine_finish(
+        engine, WF_CU(err, cuMemcpyAsync, pinned, from, bytes, engine->module->stream), err));
+    memcpy(to, pinned, bytes);
+    return WF_OK;
 }
 
 enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf_device *device,
@@ -62,7 +74,8 @@ enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf
     engine->comm.status = engine->page->on_gpu;
     engine->comm.state = carve(engine, sizeof(struct wf_gpu_state));
     engine->window_records = carve(engine, (size_t)WF_MAX_WINDOWS * WF_WINDOW_RECORD_BYTES);
-    return finish(engine, start_counters(engine, (uint64_t)settings->first_call, err), err);
+    return wf_gpu_engine_finish(engine, start_counters(engine, (uint64_t)settings->first_call, err),
+                                err);
 }
 
 void wf_gpu_engine_abandon(struct wf_gpu_engine *engine)
@@ -120,17 +133,15 @@ enum wf_cause wf_gpu_engine_attach(struct wf_gpu_engine *engine, const struct wf
     for (uint32_t rank = 0; rank < mesh->layout.ranks; rank++)
         engine->routes.places[rank] = (int16_t)places[rank];
     engine->family = family;
-    return finish(engine, clear_and_probe(engine, err), err);
+    return wf_gpu_engine_finish(engine, clear_and_probe(engine, err), err);
 }
 
 enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error *err)
 {
     const struct wf_mesh *mesh = &engine->comm.mesh;
-    uint64_t *words = (uint64_t *)((char *)engine->page->memory + READBACK_AT);
-    WF_TRY(finish(engine,
-                  WF_CU(err, cuMemcpyAsync, words, wf_mesh_front(mesh, mesh->rank)->probes,
-                        mesh->layout.ranks * sizeof *words, engine->module->stream),
-                  err));
+    uint64_t words[WF_MAX_GPU_RANKS];
+    WF_TRY(wf_gpu_engine_read(engine, words, wf_mesh_front(mesh, mesh->rank)->probes,
+                              mesh->layout.ranks * sizeof *words, err));
     for (int peer = 0; peer < (int)mesh->layout.ranks; peer++)
         if (!wf_gpu_is_remote(&engine->routes, peer) && words[peer] != probe_word(engine, peer))
             return wf_fail(err, WF_CUDA, WF_THIS_RANK,
@@ -187,13 +198,8 @@ void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t
 enum wf_cause wf_gpu_engine_read_call(struct wf_gpu_engine *engine, uint64_t *call,
                                       struct wf_error *err)
 {
-    uint64_t *word = (uint64_t *)((char *)engine->page->memory + READBACK_AT);
     const char *counter = (char *)engine->comm.state + offsetof(struct wf_gpu_state, calls);
-    WF_TRY(finish(engine,
-                  WF_CU(err, cuMemcpyAsync, word, counter, sizeof *word, engine->module->stream),
-                  err));
-    *call = *word;
-    return WF_OK;
+    return wf_gpu_engine_read(engine, call, counter, sizeof *call, err);
 }
 
 enum wf_cause wf_gpu_engine_reserve(struct wf_gpu_engine *engine, size_t bytes,
@@ -215,7 +221,7 @@ enum wf_cause wf_gpu_engine_record_window(struct wf_gpu_engine *engine, void *re
                  .mapped_rank = engine->comm.mesh.rank,
                  .rank = engine->comm.mesh.rank,
                  .stride_4g = (uint32_t)(view.stride >> 32) };
-    return finish(
+    return wf_gpu_engine_finish(
         engine,
         wf_gpu_put(engine->module, record, &layout, sizeof layout, engine->module->stream, err),
         err);

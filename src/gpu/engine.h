@@ -6,6 +6,7 @@
 #include "gpu/order.h"
 #include "link/proxy.h"
 #include "memory/buffer.h"
+#include "memory/multicast.h"
 #include "memory/view.h"
 
 #define WF_MAX_WINDOWS 4096
@@ -18,6 +19,9 @@ struct wf_gpu_engine {
     struct wf_order order;
     struct wf_gpu_comm comm; /* as the kernels get it */
     uint64_t family;         /* the same for all ranks of one communicator */
+
+    const struct wf_multicast *multicast; /* borrowed */
+    unsigned multicast_kinds;             /* a bit for each collective that may use it */
 
     /* On one host, only the mapped routes are set. */
     struct wf_gpu_routes routes;
@@ -62,6 +66,17 @@ void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t
 /* Makes `stamps`, with room for so many. */
 enum wf_cause wf_gpu_engine_open_stamps(struct wf_gpu_engine *engine, size_t count,
                                         struct wf_error *err);
+
+/* Waits for the module's stream, and passes `cause` on. It does so also after an error, so that
+ * nothing is freed under work that was queued before it. */
+enum wf_cause wf_gpu_engine_finish(struct wf_gpu_engine *engine, enum wf_cause cause,
+                                   struct wf_error *err);
+
+#define WF_GPU_READ_BYTES (WF_MAX_GPU_RANKS * sizeof(uint64_t))
+
+/* Copies at most so many bytes from the GPU, and waits for that. One thread at a time. */
+enum wf_cause wf_gpu_engine_read(struct wf_gpu_engine *engine, void *to, const void *from,
+                                 size_t bytes, struct wf_error *err);
 
 /* Reads the number of the first collective that has not ended, while kernels run. One thread at a
  * time; it waits for a copy. */

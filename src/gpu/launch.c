@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "gpu/multicast.h"
+
 static_assert(sizeof(struct wf_collective) % 8 == 0 && sizeof(struct wf_transfer) % 8 == 0,
               "the arrays stay aligned when back to back");
 
@@ -144,6 +146,16 @@ static uint32_t count_blocks(const struct wf_gpu_task *task)
     return (uint32_t)blocks;
 }
 
+static enum wf_cause launch_multicast(const struct wf_gpu_task *task,
+                                      const struct wf_run_arguments *run,
+                                      const struct wf_multicast_slice *slice, uint64_t blocks,
+                                      struct wf_error *err)
+{
+    struct wf_multicast_arguments arguments = { *run, *slice };
+    return start_kernel(task, task->engine->module->run_multicast, blocks, WF_MAX_THREADS,
+                        &arguments, err);
+}
+
 static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error *err)
 {
     const struct wf_work *work = &task->work;
@@ -165,6 +177,9 @@ static enum wf_cause launch_run(const struct wf_gpu_task *task, struct wf_error 
     assert(work->lane_count <= blocks * WF_MAX_BLOCK_LANES);
     if (engine->proxy)
         return launch_routed(task, &arguments, blocks, err);
+    struct wf_multicast_slice slice;
+    if (wf_gpu_multicast_plan(engine, work, &slice))
+        return launch_multicast(task, &arguments, &slice, blocks, err);
     return start_kernel(task, engine->module->run, blocks, WF_MAX_THREADS, &arguments, err);
 }
 

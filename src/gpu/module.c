@@ -46,6 +46,18 @@ static struct entry *find_entry(wf_cu_id context_id)
     return entry;
 }
 
+static enum wf_cause bind_multicast(struct wf_gpu_module *module, wf_cu_module code,
+                                    struct wf_error *err)
+{
+    int found = WF_CU_CODE(cuModuleGetFunction, &module->run_multicast, code, "wf_run_multicast");
+    if (found == WF_CU_ERROR_NOT_FOUND) {
+        module->run_multicast = NULL;
+        return WF_OK;
+    }
+    WF_TRY(wf_cu_check(found, "cuModuleGetFunction", err));
+    return WF_CU(err, cuModuleGetFunction, &module->test_multicast, code, "wf_test_multicast");
+}
+
 static enum wf_cause bind(struct wf_gpu_module *module, wf_cu_module code, struct wf_error *err)
 {
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->run, code, "wf_run"));
@@ -60,6 +72,8 @@ static enum wf_cause bind(struct wf_gpu_module *module, wf_cu_module code, struc
     WF_TRY(WF_CU(err, cuFuncGetAttribute, &architecture, WF_CU_FUNC_ATTRIBUTE_PTX_VERSION,
                  module->run));
     module->launches_early = architecture >= 90 && wf_cu.version >= 12030;
+    if (architecture >= 90)
+        WF_TRY(bind_multicast(module, code, err));
     return WF_CU(err, cuStreamCreate, &module->stream, WF_CU_STREAM_NON_BLOCKING);
 }
 

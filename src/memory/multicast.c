@@ -8,11 +8,14 @@
 
 #define RELEASE_PATIENCE_NS (2 * WF_SECOND)
 
+/* A multiple of the granularity that drivers recommend for an object's size and address. */
+#define OBJECT_UNIT WF_GIB
+
 struct wf_binding {
     struct wf_binding *next; /* by offset */
     struct wf_multicast_object *object;
     wf_cu_memory memory; /* kept, so that the program may free its own first */
-    uint64_t offset, bytes;
+    struct wf_bind_request part;
     bool released;
 };
 
@@ -30,25 +33,12 @@ struct wf_multicast_object {
     bool sweeping, closed, abandoned;
 };
 
-bool wf_multicast_is_offered(const struct wf_device *gpu)
-{
-    int supported = 0;
-    return wf_cu.cuMulticastGetGranularity && wf_cu.cuMulticastCreate &&
-           wf_cu.cuMulticastAddDevice && wf_cu.cuMulticastBindMem && wf_cu.cuMulticastUnbind &&
-           WF_CU_CODE(cuDeviceGetAttribute, &supported, WF_CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED,
-                      gpu->ordinal) == WF_CU_SUCCESS &&
-           supported;
-}
-
 static struct wf_cu_multicast properties_of(const struct wf_multicast *multicast)
 {
     return (struct wf_cu_multicast){ .devices = (unsigned)multicast->ranks,
                                      .bytes = multicast->bytes,
                                      .handle_types = WF_CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR };
 }
-
-/* A multiple of the granularity that drivers recommend for an object's size and address. */
-#define OBJECT_UNIT WF_GIB
 
 enum wf_cause wf_multicast_prepare(struct wf_multicast *multicast, const struct wf_device *gpu,
                                    int ranks, uint64_t bytes, struct wf_error *err)
@@ -109,45 +99,58 @@ uint64_t wf_multicast_find_room(const struct wf_multicast *multicast, uint64_t l
     if (bytes > object->bytes || lowest > object->bytes)
         return WF_NO_ROOM;
     pthread_mutex_lock(&object->lock);
-    for (const struct wf_binding *taken = object->bindings; taken && taken->offset < lowest + bytes;
-         taken = taken->next)
-        lowest = wf_max(lowest, taken->offset + taken->bytes);
+    for (const struct wf_binding *taken = object->bindings;
+         taken && taken->part.offset < lowest + bytes; taken = taken->next)
+        lowest = wf_max(lowest, taken->part.offset + taken->part.bytes);
     pthread_mutex_unlock(&object->lock);
     return lowest + bytes <= object->bytes ? lowest : WF_NO_ROOM;
 }
 
-static enum wf_cause attach(struct wf_binding *binding, const char *origin, uint64_t skip,
-                            struct wf_error *err)
+static enum wf_cause attach(struct wf_binding *binding, struct wf_error *err)
 {
-    WF_TRY(WF_CU(err, cuMemRetainAllocationHandle, &binding->memory, (void *)origin));
-    enum wf_cause cause = WF_CU(err, cuMulticastBindMem, binding->object->handle, binding->offset,
-                                binding->memory, skip, binding->bytes, 0);
+    const struct wf_bind_request *part = &binding->part;
+    WF_TRY(WF_CU(err, cuMemRetainAllocationHandle, &binding->memory, (void *)part->origin));
+    enum wf_cause cause = WF_CU(err, cuMulticastBindMem, binding->object->handle, part->offset,
+                                binding->memory, part->skip, part->bytes, 0);
     if (cause != WF_OK)
         WF_CU_CODE(cuMemRelease, binding->memory);
     return cause;
 }
 
-enum wf_cause wf_multicast_bind(struct wf_multicast *multicast, uint64_t offset, const char *origin,
-                                uint64_t skip, uint64_t bytes, struct wf_binding **out,
+enum wf_cause wf_multicast_bind(struct wf_multicast *multicast,
+                                const struct wf_bind_request *request, struct wf_binding **out,
                                 struct wf_error *err)
 {
     struct wf_multicast_object *object = multicast->object;
     struct wf_binding *binding = malloc(sizeof *binding), **at = &object->bindings;
     if (!binding)
         return wf_fail_memory(err, "the record of a multicast binding");
-    *binding = (struct wf_binding){ .object = object, .offset = offset, .bytes = bytes };
-    enum wf_cause cause = attach(binding, origin, skip, err);
+    *binding = (struct wf_binding){ .object = object, .part = *request };
+    enum wf_cause cause = attach(binding, err);
     if (cause != WF_OK) {
         free(binding);
         return cause;
     }
     pthread_mutex_lock(&object->lock);
-    while (*at && (*at)->offset < offset)
+    while (*at && (*at)->part.offset < request->offset)
         at = &(*at)->next;
     binding->next = *at;
     *out = *at = binding;
     pthread_mutex_unlock(&object->lock);
     return WF_OK;
+}
+
+char *wf_multicast_find(const struct wf_multicast *multicast, const void *key, uint64_t offset)
+{
+    struct wf_multicast_object *object = multicast->object;
+    pthread_mutex_lock(&object->lock);
+    const struct wf_binding *found = object->bindings;
+    while (found && (found->released || found->part.key != key))
+        found = found->next;
+    char *address =
+        found ? multicast->base + found->part.offset + (offset - found->part.skip) : NULL;
+    pthread_mutex_unlock(&object->lock);
+    return address;
 }
 
 /* Needs the lock, and drops it meanwhile. The offset stays taken until the driver has answered. */
@@ -160,8 +163,8 @@ static bool unbind_one(struct wf_multicast_object *object)
         return false;
     if (!object->abandoned) {
         pthread_mutex_unlock(&object->lock);
-        WF_CU_CODE(cuMulticastUnbind, object->handle, object->ordinal, binding->offset,
-                   binding->bytes);
+        WF_CU_CODE(cuMulticastUnbind, object->handle, object->ordinal, binding->part.offset,
+                   binding->part.bytes);
         WF_CU_CODE(cuMemRelease, binding->memory);
         pthread_mutex_lock(&object->lock);
     }

@@ -15,18 +15,13 @@ struct wf_multicast {
     char why_not[256]; /* then a phrase for messages, such as "ranks 0 and 1 share a GPU" */
     int ranks;         /* that an address stands for: those of this host, which are consecutive */
     uint64_t bytes, granule;
-    bool insisted; /* every rank's setting asks for it wherever it can be used */
-    bool warned;   /* about a window */
+    bool warned; /* about a window */
     struct wf_multicast_object *object;
 };
 
-/* Whether the driver and the GPU offer it. Makes no multicast call. */
-bool wf_multicast_is_offered(const struct wf_device *gpu);
-
 /* The steps of set-up, in order. After an error, only wf_multicast_destroy may follow. */
 
-/* Sets the sizes, with room for at least `bytes` on each of `ranks` GPUs. `gpu` must last until
- * wf_multicast_destroy. */
+/* Sets the sizes, with room for at least `bytes` on each of `ranks` GPUs. */
 enum wf_cause wf_multicast_prepare(struct wf_multicast *multicast, const struct wf_device *gpu,
                                    int ranks, uint64_t bytes, struct wf_error *err);
 
@@ -45,11 +40,22 @@ enum wf_cause wf_multicast_map(struct wf_multicast *multicast, struct wf_error *
 uint64_t wf_multicast_find_room(const struct wf_multicast *multicast, uint64_t lowest,
                                 uint64_t bytes);
 
-/* Binds `bytes` of the allocation at `origin`, from `skip` on, at a free `offset`. All three are
- * whole granules. One thread at a time. */
-enum wf_cause wf_multicast_bind(struct wf_multicast *multicast, uint64_t offset, const char *origin,
-                                uint64_t skip, uint64_t bytes, struct wf_binding **out,
+/* The numbers are whole granules. */
+struct wf_bind_request {
+    const char *origin;   /* of an allocation */
+    uint64_t skip, bytes; /* the part of it to bind */
+    uint64_t offset;      /* in the object, where there is room */
+    const void *key;      /* for wf_multicast_find */
+};
+
+/* One thread at a time. */
+enum wf_cause wf_multicast_bind(struct wf_multicast *multicast,
+                                const struct wf_bind_request *request, struct wf_binding **out,
                                 struct wf_error *err);
+
+/* The multicast address of a bound byte, `offset` into its allocation. NULL if no binding has that
+ * key. Thread-safe. */
+char *wf_multicast_find(const struct wf_multicast *multicast, const void *key, uint64_t offset);
 
 /* These two are local, and leave a driver that does not answer behind after 2 s. No kernel of this
  * rank may be using the addresses. The first is thread-safe and takes NULL. The second comes after

@@ -52,6 +52,13 @@ enum wf_cause wf_device_describe(int ordinal, struct wf_gpu_facts *out, struct w
     return WF_OK;
 }
 
+bool wf_device_offers_multicast(int ordinal)
+{
+    return wf_cu.cuMulticastGetGranularity && wf_cu.cuMulticastCreate &&
+           wf_cu.cuMulticastAddDevice && wf_cu.cuMulticastBindMem && wf_cu.cuMulticastUnbind &&
+           attribute(ordinal, WF_CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+}
+
 void wf_device_pci_name(int ordinal, char name[WF_PCI_NAME_BYTES])
 {
     int bus;

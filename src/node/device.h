@@ -47,3 +47,7 @@ enum wf_cause wf_device_bind(const struct wf_settings *settings, int local_rank,
 /* False if the driver says that `device` cannot reach the memory of the GPU `peer`. A GPU that this
  * process cannot see gives true: only trying tells. */
 bool wf_device_may_reach(const struct wf_device *device, const struct wf_cu_uuid *peer);
+
+/* Whether both the driver and that GPU do. It makes no multicast call, so it cannot block in one.
+ */
+bool wf_device_offers_multicast(int ordinal);

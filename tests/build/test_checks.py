@@ -96,6 +96,8 @@ def test_ptx_with_system_scope_is_accepted(tmp_path):
         ("red.relaxed.global.add.u32 [%rd1], 1;", "lacks system scope"),
         ("atom.global.add.u32 %r1, [%rd1], 1;", "lacks system scope"),
         ("$L1: fence.acq_rel.gpu;", "lacks system scope"),
+        ("multimem.st.global.v4.f32 [%rd1], {%r1, %r2, %r3, %r4};", "lacks system scope"),
+        ("multimem.ld_reduce.relaxed.gpu.add.acc::f32.f16x2 %r1, [%rd1];", "lacks system scope"),
         ("membar.gl;", "lacks system scope"),
         ("ld.volatile.global.u32 %r1, [%rd1];", "is volatile"),
         ("st.volatile.shared.u32 [%r1], %r2;", "is volatile"),
@@ -124,3 +126,13 @@ def test_ptx_that_lacks_a_needed_instruction_is_rejected(tmp_path, dropped, miss
     result = check_ptx(tmp_path, "\n".join(kept))
     assert result.returncode == 1
     assert result.stderr.strip().endswith(f"sample.ptx: holds no {missing}")
+
+
+@pytest.mark.parametrize("fences", [0, 1, 2])
+def test_a_kernel_with_multimem_accesses_needs_two_alias_fences_of_its_own(tmp_path, fences):
+    fence = "fence.proxy.alias;\n"
+    other = f".visible .entry wf_other()\n{{\n{fence * 2}}}\n"
+    body = f"{fence * fences}multimem.st.relaxed.sys.global.f32 [%rd1], %r1;\n"
+    result = check_ptx(tmp_path, f"{GOOD_PTX}{other}.visible .entry wf_sum()\n{{\n{body}}}\n")
+    assert result.returncode == (fences < 2), result.stderr
+    assert ("wf_sum has multimem accesses" in result.stderr) == (fences < 2)

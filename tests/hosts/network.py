@@ -10,13 +10,15 @@ from hosts.namespaces import Lan, obstacle
 
 
 class Network(Lan):
-    def start(self, places, **settings):
-        """`places` has the name of each rank's host, as in "aaabcc"."""
+    def start(self, places, odd=None, **settings):
+        """`places` has the name of each rank's host, as in "aaabcc". `odd` has further settings
+        for some ranks."""
         puppets = []
         for rank, place in enumerate(places):
             host = self.hosts[ord(place) - ord("a")]
             own = spread.overlay(
-                spread.network_settings(), {"NCCL_SOCKET_IFNAME": None, **settings}
+                spread.network_settings(),
+                {"NCCL_SOCKET_IFNAME": None, **settings, **(odd or {}).get(rank, {})},
             )
             puppets.append(Puppet(rank, own, host.enter, host.name))
             self._stack.callback(puppets[-1].end)

@@ -2,7 +2,8 @@
 
 import re
 
-from doctor.nodes import MANAGED, Node
+import pytest
+from doctor.nodes import MANAGED, PIDS, Node
 from faults.puppets import all_do, begin_init, tell_all
 from stub import stub
 
@@ -44,16 +45,44 @@ def test_a_host_of_gpus_that_loses_power_is_named_and_the_others_go_on():
         assert all_do(survivors, "shrink; allreduce 100000; wait") == ["3"] * 3
 
 
-def test_every_rank_names_the_host_whose_fabric_manager_has_failed_and_the_fix(tmp_path):
-    """The driver blocks there. A rank's first warning, which is due after 10 s, says it all."""
-    node = Node(tmp_path, next(iter(MANAGED)))
-    node.fail_manager()
+def own_gpus(ranks):
+    return {rank: {"CUDA_VISIBLE_DEVICES": rank % stub.GPUS} for rank in range(ranks)}
+
+
+def node_for_host_b(net, folder, *settings):
+    node = Node(folder, next(iter(MANAGED)))
+    net.hosts[1].enter += ["env", f"WEFT_SYSTEM_ROOT={node.root}", *settings]
+    return node
+
+
+def assert_names_the_manager(line):
+    assert "nvidia-fabricmanager has failed on b; " in line, line
+    assert "run `sudo systemctl restart nvidia-fabricmanager`" in line, line
+
+
+@pytest.mark.parametrize("call", ["cuMemSetAccess", "cuMulticastBindMem"])
+def test_every_rank_names_the_host_whose_fabric_manager_has_failed_and_the_fix(call, tmp_path):
+    """It dies as the driver blocks there, after the checks that come before multicast. A rank's
+    first warning, which is due after 10 s, says it all."""
     with network(2) as net:
-        net.hosts[1].enter += ["env", "STUB_BLOCK=cuMemSetAccess", f"WEFT_SYSTEM_ROOT={node.root}"]
-        puppets = net.start("a" * 8 + "b" * 8, **stub.settings())
+        node = node_for_host_b(net, tmp_path, f"STUB_BLOCK={call}")
+        manager = node.root / "proc" / str(PIDS["nv-fabricmanage"]) / "comm"
+        settings = stub.settings(STUB_MULTICAST=1, STUB_BLOCK_REMOVES=manager)
+        puppets = net.start("a" * 8 + "b" * 8, **settings, odd=own_gpus(16))
         begin_init(puppets)
         for puppet in puppets:
             line = puppet.await_log("weft: ")
-            assert re.search(r"rank \d+ \(b, pid \d+\),? [a-z ]*inside cuMemSetAccess", line), line
-            assert "nvidia-fabricmanager has failed on b; " in line, line
-            assert "run `sudo systemctl restart nvidia-fabricmanager`" in line, line
+            assert re.search(rf"rank \d+ \(b, pid \d+\),? [a-z ]*inside {call}", line), line
+            assert_names_the_manager(line)
+
+
+def test_where_fabric_manager_is_seen_to_be_dead_every_rank_warns_and_the_job_runs(tmp_path):
+    report = tmp_path / "report"
+    with network(2) as net:
+        node_for_host_b(net, tmp_path / "b", "STUB_BLOCK=cuMulticastBindMem").fail_manager()
+        settings = stub.settings(STUB_MULTICAST=1, STUB_REPORT=report)
+        puppets = net.job("a" * 8 + "b" * 8, **settings, odd=own_gpus(16))
+        all_do(puppets, "allreduce 1000; wait")
+        for puppet in puppets:
+            assert_names_the_manager(puppet.await_log("going on without multicast"))
+    assert stub.Report(report.read_text()).multicast_calls == 0

@@ -1,5 +1,6 @@
 /* gpu/kernels/kernels.cu: the entry points. gpu/arguments.h says what each one does. */
 #include "gpu/kernels/collectives.cuh"
+#include "gpu/kernels/multicast.cuh"
 #include "gpu/kernels/routed_channel.cuh"
 #include "gpu/kernels/routed_links.cuh"
 #include "gpu/kernels/shortcut.cuh"
@@ -78,6 +79,27 @@ WF_KERNEL(wf_run, wf_run_arguments)
     if (verdict == FAILED && wf_thread() == 0)
         hold_stream(arguments.comm);
 }
+
+#ifdef WF_HAS_MULTIMEM
+
+WF_KERNEL(wf_run_multicast, wf_multicast_arguments)
+{
+    wf_await_earlier_kernel();
+    Verdict verdict = take_multicast(arguments.run.comm, arguments.slice);
+    if (verdict == UNSUITED)
+        verdict = run_work<Channel, MappedLinks>(arguments.run) ? DONE : FAILED;
+    if (verdict == FAILED && wf_thread() == 0)
+        hold_stream(arguments.run.comm);
+}
+
+WF_KERNEL(wf_test_multicast, wf_multicast_slice)
+{
+    wf_fence_aliases();
+    move_through_switch(arguments);
+    wf_fence_aliases();
+}
+
+#endif
 
 WF_KERNEL(wf_run_routed, wf_routed_arguments)
 {

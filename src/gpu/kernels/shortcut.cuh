@@ -76,16 +76,18 @@ WF_INLINE Verdict enter_shortcut(const wf_gpu_comm &comm, const wf_shortcut &sho
     return FAILED;
 }
 
-/* For the whole block. After UNSUITED the call has not begun, but for its header, and posting that
- * again is harmless: no peer can finish the call without this rank. */
-WF_INLINE Verdict take_shortcut(const wf_gpu_comm &comm, const wf_shortcut &shortcut)
+/* For the whole block: a direct plan of one round. The first warp calls enter(call), all move(),
+ * and the first then leave(). After UNSUITED the call has not begun, but for its header, and
+ * posting that again is harmless: no peer can finish the call without this rank. */
+template <class Enter, class Move, class Leave>
+WF_INLINE Verdict run_alone(const wf_gpu_comm &comm, const wf_header &header, Enter enter,
+                            Move move, Leave leave)
 {
     const uint64_t call = comm.state->calls[wf_block()], beats = comm.state->beats[wf_block()] + 1;
     const bool leads = warp_number() == 0;
     if (leads) {
-        const Verdict verdict = warp_all(!wf_load_relaxed(&comm.state->dead))
-                                    ? enter_shortcut(comm, shortcut, call)
-                                    : FAILED;
+        const Verdict verdict =
+            warp_all(!wf_load_relaxed(&comm.state->dead)) ? enter(call) : FAILED;
         if (warp_lane() == 0)
             board().verdict = verdict;
     }
@@ -93,6 +95,29 @@ WF_INLINE Verdict take_shortcut(const wf_gpu_comm &comm, const wf_shortcut &shor
     if (board().verdict != DONE)
         return (Verdict)board().verdict;
 
+    move();
+    wf_block_sync();
+    if (!leads)
+        return DONE;
+
+    leave();
+    wf_publish_begin(); /* With the barrier, it covers the whole block's stores. */
+    post_beats(comm.mesh, beats);
+    wf_admit_next_kernel();
+    if (!await_direct_end(comm, call, header, beats)) {
+        withdraw_beats(comm.mesh);
+        return FAILED;
+    }
+    wf_cells_retire(&comm.mesh, wf_block(), call, warp_lane(), WF_WARP);
+    if (warp_lane() == 0) {
+        comm.state->calls[wf_block()] = call + 1;
+        comm.state->beats[wf_block()] = beats;
+    }
+    return DONE;
+}
+
+WF_INLINE void sum_piece(const wf_gpu_comm &comm, const wf_shortcut &shortcut)
+{
     const int ranks = (int)comm.mesh.layout.ranks;
     const unsigned type = wf_header_signature(&shortcut.header).type;
     const uint32_t bytes = (uint32_t)wf_course_piece(
@@ -103,21 +128,11 @@ WF_INLINE Verdict take_shortcut(const wf_gpu_comm &comm, const wf_shortcut &shor
         sum_slice<WF_BF16>(ranks, bytes, shortcut.scale);
     else
         sum_slice<WF_F16>(ranks, bytes, shortcut.scale);
-    wf_block_sync();
-    if (!leads)
-        return DONE;
+}
 
-    wf_publish_begin(); /* With the barrier, it covers the whole block's stores. */
-    post_beats(comm.mesh, beats);
-    wf_admit_next_kernel();
-    if (!await_direct_end(comm, call, shortcut.header, beats)) {
-        withdraw_beats(comm.mesh);
-        return FAILED;
-    }
-    wf_cells_retire(&comm.mesh, wf_block(), call, warp_lane(), WF_WARP);
-    if (warp_lane() == 0) {
-        comm.state->calls[wf_block()] = call + 1;
-        comm.state->beats[wf_block()] = beats;
-    }
-    return DONE;
+WF_INLINE Verdict take_shortcut(const wf_gpu_comm &comm, const wf_shortcut &shortcut)
+{
+    return run_alone(
+        comm, shortcut.header, [&](uint64_t call) { return enter_shortcut(comm, shortcut, call); },
+        [&] { sum_piece(comm, shortcut); }, [] {});
 }

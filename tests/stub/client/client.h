@@ -122,6 +122,16 @@ void run_failing_window(struct team *team);
 void run_failing_suspend(struct team *team);
 void run_failing_resume(struct team *team);
 
+void run_multicast_calls(struct team *team);
+void run_multicast_windows(struct team *team);
+void run_multicast_crowd(struct team *team);
+void run_multicast_mismatch(struct team *team);
+void run_multicast_stuck(struct team *team);
+
+/* Collective. What a graph or a kernel still needed when its communicator ended is freed by a later
+ * call. */
+void await_deferred_frees(struct team *team);
+
 /* Destroys the communicators, and frees all that the ranks hold but their streams. */
 void team_finish(struct team *team);
 

@@ -23,8 +23,7 @@ static void end_communicators(struct team *team, ncclResult_t (*end)(ncclComm_t)
     }
 }
 
-/* What a graph or a kernel still needed when its communicator ended is freed by a later call. */
-static void await_deferred_frees(struct team *team)
+void await_deferred_frees(struct team *team)
 {
     long kept = team->ranks_in_process * (LENGTH(team->ranks->streams) + KEPT_BY_WEFT);
     crew_sum(0);

@@ -25,5 +25,8 @@ void stub_reset_context(CUcontext context);
  * call it, and so may kernels. It ends the process if the address is not mapped and bound. */
 int stub_multicast_members(const void *address, void **members);
 
+/* How often this process has called that. */
+long stub_multicast_accesses(void);
+
 /* Holds up this thread's next call of `function` while `run` runs. */
 void stub_before_call(const char *function, void (*run)(void *), void *argument);

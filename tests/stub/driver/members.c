@@ -14,6 +14,8 @@ struct shadow {
     char *at;
 };
 
+static long accesses;
+
 static size_t shadow_bytes(const struct physical *object)
 {
     return object->bytes / STUB_GRANULARITY_BYTES * sizeof(struct shadow[STUB_GPUS]);
@@ -90,6 +92,15 @@ int stub_multicast_members(const void *address, void **members)
             abort();
         }
     }
+    accesses++;
+    pthread_mutex_unlock(&big_lock);
+    return count;
+}
+
+long stub_multicast_accesses(void)
+{
+    pthread_mutex_lock(&big_lock);
+    long count = accesses;
     pthread_mutex_unlock(&big_lock);
     return count;
 }
