@@ -277,6 +277,18 @@ uint64_t wf_registry_locate(struct wf_comm *comm, const void *pointer, uint64_t 
     return place;
 }
 
+const struct wf_window *wf_registry_find(struct wf_comm *comm, const void *handle)
+{
+    pthread_mutex_lock(&comm->lock);
+    struct wf_window_entry *entry = comm->windows;
+    while (entry && (entry->removed || entry->handle != handle))
+        entry = entry->next;
+    if (entry)
+        entry->located = true;
+    pthread_mutex_unlock(&comm->lock);
+    return entry ? &entry->window : NULL;
+}
+
 void wf_registry_abandon(struct wf_comm *comm)
 {
     for (struct wf_window_entry *entry = comm->windows; entry; entry = entry->next)

@@ -26,6 +26,9 @@ void wf_registry_let_go(struct wf_comm *comm, bool captured);
 uint64_t wf_registry_locate(struct wf_comm *comm, const void *pointer, uint64_t bytes,
                             struct wf_window_view *view);
 
+/* The same by handle, for a window that a rank is to write to. NULL if it is not registered. */
+const struct wf_window *wf_registry_find(struct wf_comm *comm, const void *handle);
+
 /* For a context that is gone: forgets all that wf_registry_destroy would give to the driver. */
 void wf_registry_abandon(struct wf_comm *comm);
 

@@ -1,6 +1,7 @@
 /* memory/window.c: exchanging and mapping the memory of a window. */
 #include "memory/window.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "proto/header.h"
@@ -29,6 +30,17 @@ static enum wf_cause map_all(struct wf_window *window, const struct wf_window_re
     return WF_OK;
 }
 
+static enum wf_cause share_extents(struct wf_window *window, enum wf_cause cause,
+                                   const struct wf_window_request *request, struct wf_error *err)
+{
+    struct wf_extent mine = { (uintptr_t)window->start - (uintptr_t)window->origin, window->bytes };
+    window->extents = calloc((size_t)request->ranks, sizeof mine);
+    if (cause == WF_OK && !window->extents)
+        cause = wf_fail_memory(err, "a window");
+    struct wf_share share = { step, &mine, window->extents, sizeof mine, -1, NULL };
+    return wf_session_gather(request->session, cause, &share, err);
+}
+
 enum wf_cause wf_window_create(struct wf_window *out, enum wf_cause cause,
                                const struct wf_window_request *request, struct wf_error *err)
 {
@@ -50,7 +62,7 @@ enum wf_cause wf_window_create(struct wf_window *out, enum wf_cause cause,
         cause = map_all(&window, request, sizes, fds, err);
         wf_close_all(fds, request->ranks);
     }
-    cause = wf_session_agree(request->session, cause, step, err);
+    cause = share_extents(&window, cause, request, err);
     if (cause == WF_OK)
         *out = window;
     else
@@ -63,6 +75,7 @@ void wf_window_destroy(struct wf_window *window)
     wf_binding_release(window->binding);
     wf_view_destroy(&window->view);
     wf_allocation_release(window->allocation);
+    free(window->extents);
 }
 
 bool wf_window_holds(const struct wf_window *window, const void *pointer, uint64_t bytes)

@@ -13,8 +13,9 @@
 /* What one peer writes into this rank's segment, about both directions. */
 struct wf_ring_flags {
     uint64_t stamps[WF_MAX_SLOTS];
-    uint64_t freed; /* how many of this rank's messages the peer has taken */
-    uint64_t padding[7];
+    uint64_t freed;                  /* how many of this rank's messages the peer has taken */
+    uint64_t signals, signals_taken; /* see signal.h; the owner writes the second */
+    uint64_t padding[5];
 };
 static_assert(sizeof(struct wf_ring_flags) == WF_LINE_BYTES, "one writer a line");
 
