@@ -33,7 +33,8 @@ static enum wf_cause map_all(struct wf_window *window, const struct wf_window_re
 static enum wf_cause share_extents(struct wf_window *window, enum wf_cause cause,
                                    const struct wf_window_request *request, struct wf_error *err)
 {
-    struct wf_extent mine = { (uintptr_t)window->start - (uintptr_t)window->origin, window->bytes };
+    struct wf_window_extent mine = { (uintptr_t)window->start - (uintptr_t)window->origin,
+                                     window->bytes };
     window->extents = calloc((size_t)request->ranks, sizeof mine);
     if (cause == WF_OK && !window->extents)
         cause = wf_fail_memory(err, "a window");

@@ -6,7 +6,7 @@
 #include "memory/view.h"
 
 /* A rank's registered range, within its part of the view. */
-struct wf_extent {
+struct wf_window_extent {
     uint64_t offset, bytes;
 };
 
@@ -15,7 +15,7 @@ struct wf_window {
     uint64_t bytes;
     const char *origin;  /* of the allocation around it; offsets in the view count from here */
     struct wf_view view; /* of nothing, if some rank's memory cannot be mapped */
-    struct wf_extent *extents; /* one for each rank */
+    struct wf_window_extent *extents; /* one for each rank */
     struct wf_allocation *allocation;
     char *multicast; /* the multicast address of `start`, on all ranks or on none */
     struct wf_binding *binding;
