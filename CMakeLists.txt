@@ -34,7 +34,7 @@ find_package(Threads REQUIRED)
 include(cmake/kernels.cmake)
 
 add_subdirectory(src)
-foreach(part cli bench)
+foreach(part cli bench plugins)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 # From the top down. Folders on one line must not include each other.
 LAYERS = (
-    ("cli", "bench"),
+    ("cli", "bench", "plugins"),
     ("src/api/nccl", "src/api/nvshmem", "src/api/openshmem"),
     ("src/api",),
     ("include",),

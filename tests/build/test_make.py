@@ -30,7 +30,9 @@ def prefix(tmp_path_factory):
 def test_install_uses_only_folders_of_its_own(prefix):
     installed = {str(file.relative_to(prefix)) for file in prefix.rglob("*") if file.is_file()}
     headers = (ROOT / "include").rglob("*.h")
+    optional = ["lib/weft/libnccl-env-postgres.so", "share/weft/postgres-schema.sql"]
     assert installed == {
+        *(optional if (BUILD / optional[0]).exists() else []),
         "bin/weft",
         "lib/weft/libnccl.so",
         "lib/weft/libnccl.so.2",
