@@ -88,6 +88,7 @@ struct wf_net {
     WF_ARRAY(struct pollfd) polls;
     struct wf_message *mail, **mail_end; /* guarded by the control lock */
     atomic_bool has_mail;
+    bool unseen; /* wf_net_may_deliver has landed something since the caller's last poll */
 };
 
 /* Sends a small message to the peer's `hear`, over the control connections and in order. */

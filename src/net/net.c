@@ -154,7 +154,8 @@ bool wf_net_take_in(struct wf_net *net)
 bool wf_net_receive(struct wf_net *net)
 {
     enter(net);
-    bool news = net->tender && wf_tender_take_news(net->tender);
+    bool news = (net->tender && wf_tender_take_news(net->tender)) || net->unseen;
+    net->unseen = false;
     return leave(net, wf_net_take_in(net) || news);
 }
 
@@ -166,13 +167,15 @@ bool wf_net_is_sending(struct wf_net *net, int peer)
     return leave(net, net->backend->is_sending(net, peer));
 }
 
-/* What lands here has yet to be seen by the caller, so that counts as "may". */
+/* What lands here has yet to be seen by the caller, so that counts as "may", about any peer,
+ * until it polls again. */
 bool wf_net_may_deliver(struct wf_net *net, int rank)
 {
     struct wf_net_peer *peer = &net->peers[rank];
     if (!peer->remote)
         return false;
-    if (wf_net_receive(net))
+    net->unseen = wf_net_receive(net);
+    if (net->unseen)
         return true;
     enter(net);
     if (!net->backend->is_arriving || !net->backend->is_arriving(net, rank))
@@ -211,7 +214,7 @@ void wf_net_poll(struct pollfd *polls, size_t count, uint64_t timeout_ns)
 void wf_net_sleep(struct wf_net *net, uint64_t timeout_ns)
 {
     enter(net);
-    if (!net->tender || !wf_tender_take_news(net->tender)) {
+    if (!net->unseen && (!net->tender || !wf_tender_take_news(net->tender))) {
         timeout_ns = wf_min(timeout_ns, wf_net_prepare_sleep(net, net->wake_fd));
         wf_net_poll(net->polls.items, net->polls.count, timeout_ns);
     }

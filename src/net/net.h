@@ -61,7 +61,8 @@ bool wf_net_receive(struct wf_net *net);
  * does not is delivered even if the process ends. */
 bool wf_net_is_sending(struct wf_net *net, int peer);
 
-/* For a peer that has left: whether puts that it made before may still come. */
+/* For a peer that has left: whether puts that it made before may still come, or have come since the
+ * last wf_net_receive. */
 bool wf_net_may_deliver(struct wf_net *net, int peer);
 
 /* Until there is something to flush or to receive, or for at most `timeout_ns`. */

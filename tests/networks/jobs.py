@@ -12,6 +12,7 @@ PROMISES = (  # cases of unit/net.c
     "a_flag_lands_after_all_puts_before_it",
     "a_whole_backlog_can_be_put_before_any_of_it_is_flushed",
     "puts_go_on_beside_a_forked_child",
+    "what_lands_during_a_question_about_a_lost_peer_counts_until_the_next_poll",
 )
 TSAN_OPTIONS = os.environ.get("TSAN_OPTIONS", "") + " atexit_sleep_ms=0"
 

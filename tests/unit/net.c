@@ -162,3 +162,28 @@ CASE(a_put_into_the_front_is_refused)
 {
     check_refusal(FLAG_AT);
 }
+
+/* A wait asks once for each thing that it lacks, and looks at its segment only afterwards. */
+CASE(what_lands_during_a_question_about_a_lost_peer_counts_until_the_next_poll)
+{
+    struct wf_error err;
+    start();
+    if (rank == 0) {
+        raise_flag(1);
+        wf_control_lock();
+        wf_net_hang_up(net);
+        wf_control_unlock();
+    }
+    uint64_t since_ns = wf_now_ns();
+    while (rank == 1 && !wf_load_acquire((uint64_t *)(segment + FLAG_AT))) {
+        wf_net_may_deliver(net, peer);
+        usleep(5000); /* A back end's own thread does the answering. */
+        EXPECT(wf_now_ns() - since_ns < PATIENCE_NS, "the flag does not land");
+    }
+    MUST(wf_session_agree(session, WF_OK, "hanging up", &err));
+    for (int question = 0; rank == 1 && question < 10; question++)
+        EXPECT(wf_net_may_deliver(net, peer), "question %d overlooks the flag", question);
+    while (rank == 1 && wf_net_may_deliver(net, peer))
+        drive(since_ns);
+    finish();
+}
