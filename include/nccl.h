@@ -200,6 +200,14 @@ typedef struct ncclSimInfo_v22200 {
         sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT \
     }
 
+/* So many signals of `peer`. Weft has one signal and one context, so the last two are 0. */
+typedef struct {
+    int opCnt;
+    int peer;
+    int sigIdx;
+    int ctx;
+} ncclWaitSignalDesc_t;
+
 /* Each function has a twin with a leading "p", which a profiler's wrapper can call. */
 #define WEFT_NCCL(type, name, parameters) \
     type name parameters;                 \
@@ -284,6 +292,11 @@ WEFT_NCCL(ncclResult_t, ncclScatterConfig, (const void *send, void *recv, size_t
 /* Messages between two ranks match in order, and must agree in size. */
 WEFT_NCCL(ncclResult_t, ncclSend, (const void *send, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream));
 WEFT_NCCL(ncclResult_t, ncclRecv, (void *recv, size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream));
+
+/* One-sided, among the ranks of one host. A put writes at `offset` bytes into the peer's range of a window, and then gives it a signal. A wait uses signals up. `index`, `context` and `flags` are 0. */
+WEFT_NCCL(ncclResult_t, ncclPutSignal, (const void *send, size_t count, ncclDataType_t type, int peer, ncclWindow_t window, size_t offset, int index, int context, unsigned flags, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclSignal, (int peer, int index, int context, unsigned flags, ncclComm_t comm, cudaStream_t stream));
+WEFT_NCCL(ncclResult_t, ncclWaitSignal, (int count, ncclWaitSignalDesc_t *waits, ncclComm_t comm, cudaStream_t stream));
 
 /* Calls between these two start together at the outermost end. Groups belong to a thread, and nest. */
 WEFT_NCCL(ncclResult_t, ncclGroupStart, (void));

@@ -31,7 +31,8 @@
     X(GATHER, "Gather")                \
     X(SCATTER, "Scatter")              \
     X(SEND, "Send")                    \
-    X(RECV, "Recv")
+    X(RECV, "Recv")                    \
+    X(WAIT_SIGNAL, "WaitSignal")
 
 #define WF_ENUMERATE(name, ...) WF_##name,
 enum wf_type { WF_TYPES(WF_ENUMERATE) WF_TYPE_COUNT };

@@ -8,12 +8,13 @@ struct group {
     int depth;
     bool known; /* to the destructor of threads */
     bool has_blocking, has_non_blocking, creates;
-    bool unusual; /* it has jobs, or calls on an observed communicator */
+    bool unusual; /* it has jobs, one-sided calls, or calls on an observed communicator */
     struct wf_job *opening_jobs, *closing_jobs; /* latest first */
     WF_ARRAY(struct wf_batch) batches;          /* those in use, and then empty ones */
     size_t used;
     WF_ARRAY(struct wf_cpu_task) cpu_tasks;
     WF_ARRAY(struct wf_gpu_task) gpu_tasks;
+    struct wf_one_sided_list one_sided;
     struct wf_error error;
 };
 
@@ -53,6 +54,7 @@ static void reset(struct group *group)
 {
     if (group->unusual) {
         clear_episodes(group);
+        wf_one_sided_clear(&group->one_sided);
         clear_batches(group);
         wf_jobs_cancel(take_in_order(&group->opening_jobs));
         wf_jobs_cancel(take_in_order(&group->closing_jobs));
@@ -106,7 +108,7 @@ static enum wf_cause admit(struct group *group, const struct wf_comm *comm, stru
     if (group->has_blocking && group->has_non_blocking)
         return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, "give each kind a group of its own",
                        "a group cannot hold both blocking and non-blocking communicators");
-    if (group->creates && group->used > 0)
+    if (group->creates && (group->used > 0 || group->one_sided.calls.count > 0))
         return wf_fail(err, WF_USAGE, WF_THIS_RANK, "end the group between them",
                        "a group cannot hold both the creation of a communicator and communication");
     return WF_OK;
@@ -144,6 +146,16 @@ enum wf_cause wf_group_add_call(struct wf_comm *comm, const struct wf_call *call
         return wf_batch_add(batch, call, err);
     group->unusual = true;
     return wf_batch_add_observed(batch, call, group->depth, err);
+}
+
+enum wf_cause wf_group_add_one_sided(struct wf_comm *comm,
+                                     const struct wf_one_sided_request *request,
+                                     struct wf_error *err)
+{
+    struct group *group = &this_group;
+    group->unusual = true;
+    WF_TRY(wf_one_sided_add(&group->one_sided, comm, request, err));
+    return admit(group, comm, err);
 }
 
 enum wf_cause wf_group_add_job(struct wf_job *job, struct wf_error *err)
@@ -249,10 +261,13 @@ __attribute__((noinline)) static enum wf_cause run_unusual(struct group *group, 
     for (size_t i = 0; i < group->used; i++)
         if (group->batches.items[i].episode.observer)
             wf_episode_seal(&group->batches.items[i].episode);
+    WF_TRY(wf_one_sided_run(&group->one_sided, false, err));
     WF_TRY(communicate(group, true, err));
+    WF_TRY(wf_one_sided_run(&group->one_sided, true, err));
     if (!group->closing_jobs)
         return WF_OK;
     clear_episodes(group);
+    wf_one_sided_clear(&group->one_sided);
     clear_batches(group);
     return wf_jobs_run(take_in_order(&group->closing_jobs), in_progress, err);
 }

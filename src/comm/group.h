@@ -2,6 +2,7 @@
 #pragma once
 #include "comm/batch.h"
 #include "comm/job.h"
+#include "comm/one_sided.h"
 
 void wf_group_start(void);
 
@@ -14,6 +15,10 @@ void wf_group_spoil(const struct wf_error *err);
 /* Takes over the caller's reference to `comm`, whatever the outcome. */
 enum wf_cause wf_group_add_call(struct wf_comm *comm, const struct wf_call *call,
                                 struct wf_error *err);
+
+enum wf_cause wf_group_add_one_sided(struct wf_comm *comm,
+                                     const struct wf_one_sided_request *request,
+                                     struct wf_error *err);
 
 /* Takes over the job, whatever the outcome. */
 enum wf_cause wf_group_add_job(struct wf_job *job, struct wf_error *err);

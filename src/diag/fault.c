@@ -21,6 +21,8 @@ static struct text signature_text(const struct wf_signature *call)
     if (wf_kind_is_collective(call->kind))
         snprintf(text.chars, sizeof text.chars, "%s(%" PRIu64 " x %s%s%s)",
                  wf_kind_name(call->kind), call->count, wf_type_name(call->type), op, root);
+    else if (call->kind == WF_WAIT_SIGNAL)
+        snprintf(text.chars, sizeof text.chars, "%s", wf_kind_name(call->kind));
     else
         snprintf(text.chars, sizeof text.chars, "%s(%" PRIu64 " bytes)", wf_kind_name(call->kind),
                  call->count);

@@ -129,6 +129,13 @@ struct wf_routed_arguments {
     uint64_t launch; /* from wf_proxy_expect */
 };
 
+/* wf_signals: gives each peer so many signals, or waits for them. One thread. */
+struct wf_signal_arguments {
+    struct wf_gpu_comm comm;
+    uint64_t counts[WF_MAX_GPU_RANKS];
+    bool waits;
+};
+
 #define WF_PUT_WORDS 500 /* fills the 4 KiB that a kernel's arguments may take */
 
 /* wf_put: stores `count` words. Data that travels as arguments is kept by a graph that captures

@@ -7,7 +7,6 @@ struct team {
 };
 
 static const char device_api[] = "use the host's collectives";
-static const char one_sided[] = "use ncclSend and ncclRecv";
 static const char parameters[] = "`weft info` shows the settings";
 static const char no_tls[] = "Weft's traffic is not encrypted, so keep it on a network of your own";
 
@@ -47,9 +46,6 @@ static ncclResult_t refuse(const char *function, const char *advice)
     X(struct team, ncclTeamCft, (struct team){ 0 }, device_api) \
     X(struct team, ncclTeamCftMultimem, (struct team){ 0 }, device_api) \
     X(ncclResult_t, ncclSetEncryption, result, no_tls) \
-    X(ncclResult_t, ncclPutSignal, result, one_sided) \
-    X(ncclResult_t, ncclSignal, result, one_sided) \
-    X(ncclResult_t, ncclWaitSignal, result, one_sided) \
     X(ncclResult_t, ncclParamBind, result, parameters) \
     X(ncclResult_t, ncclParamGet, result, parameters) \
     X(ncclResult_t, ncclParamGetStr, result, parameters) \

@@ -4,6 +4,7 @@
 #include "gpu/kernels/routed_channel.cuh"
 #include "gpu/kernels/routed_links.cuh"
 #include "gpu/kernels/shortcut.cuh"
+#include "gpu/kernels/signals.cuh"
 #include "gpu/kernels/stamps.cuh"
 #include "gpu/kernels/sum.cuh"
 #include "gpu/kernels/transfers.cuh"
@@ -111,6 +112,11 @@ WF_KERNEL(wf_run_routed, wf_routed_arguments)
         hold_stream(arguments.run.comm);
     if (arguments.launch)
         wf_store_relaxed(&arguments.routes.ended[wf_block()], arguments.launch);
+}
+
+WF_KERNEL(wf_signals, wf_signal_arguments)
+{
+    run_signals(arguments);
 }
 
 WF_KERNEL(wf_put, wf_put_arguments)
