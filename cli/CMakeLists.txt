@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c bench/*.c doctor/*.c status/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c bench/*.c doctor/*.c status/*.c trace/*.c)
 add_executable(weft ${sources})
 target_include_directories(weft PRIVATE .)
 # The command opens libnccl.so.2 by path, as it does any other, and so never links it.

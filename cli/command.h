@@ -15,6 +15,7 @@
 int wf_run_main(int argc, char **argv);
 int wf_bench_main(int argc, char **argv);
 int wf_status_main(int argc, char **argv);
+int wf_trace_main(int argc, char **argv);
 int wf_doctor_main(int argc, char **argv);
 int wf_info_main(int argc, char **argv);
 

@@ -13,6 +13,7 @@ static const struct {
     { "run", wf_run_main, "run a program on Weft, as one process or as several ranks" },
     { "bench", wf_bench_main, "time collectives and check their results" },
     { "status", wf_status_main, "say what running jobs are doing, and which rank holds them up" },
+    { "trace", wf_trace_main, "join the traces of a job into one timeline for Perfetto" },
     { "doctor", wf_doctor_main, "find what is wrong with this machine, or with a cluster" },
     { "info", wf_info_main, "show the version, devices, transports and settings" },
 };

@@ -69,6 +69,12 @@ static bool calibrate(struct wf_lap *lap, struct wf_lap_timer *timer)
     return true;
 }
 
+/* The offset may still be too large, but no stamp is from the future. */
+static uint64_t on_host(const struct wf_lap_timer *timer, uint64_t gpu_ns)
+{
+    return wf_min(gpu_ns + (uint64_t)timer->offset_ns, timer->now_ns);
+}
+
 static void read_channels(const struct wf_lap *lap, struct wf_lap_call *call,
                           const struct wf_profiler *profiler)
 {
@@ -101,9 +107,9 @@ static bool read_call(struct wf_lap *lap, struct wf_lap_call *call, struct wf_la
     read_channels(lap, call, &audience->profiler);
     if (!call->begun)
         return false;
-    uint64_t begin_ns =
-        !collective ? lap->begin_ns
-                    : wf_max(call->begin_ns + (uint64_t)timer->offset_ns, lap->collective_end_ns);
+    uint64_t begin_ns = !collective
+                            ? lap->begin_ns
+                            : wf_max(on_host(timer, call->begin_ns), lap->collective_end_ns);
     if (!call->traced)
         call->ticket = wf_audience_begin(audience, &call->sighting, begin_ns);
     call->traced = true;
@@ -113,8 +119,7 @@ static bool read_call(struct wf_lap *lap, struct wf_lap_call *call, struct wf_la
     for (unsigned channel = 0; channel < call->sighting.channels; channel++)
         if ((call->begun & ~call->ended) >> channel & 1)
             wf_profiler_stop_channel(&audience->profiler, call->events[channel], 0);
-    uint64_t end_ns =
-        wf_max(call->over ? call->end_ns + (uint64_t)timer->offset_ns : wf_now_ns(), begin_ns);
+    uint64_t end_ns = wf_max(call->over ? on_host(timer, call->end_ns) : timer->now_ns, begin_ns);
     wf_trace_end(audience->trace, call->ticket, end_ns, !call->over);
     if (collective)
         lap->collective_end_ns = end_ns;
@@ -126,6 +131,7 @@ bool wf_lap_read(struct wf_lap *lap, struct wf_lap_timer *timer, bool last)
 {
     if (!lap->begin_ns && !calibrate(lap, timer))
         return false;
+    timer->now_ns = wf_now_ns();
     while (lap->collectives_done < lap->collective_count &&
            read_call(lap, &lap->calls[lap->collectives_done], timer, last))
         lap->collectives_done++;

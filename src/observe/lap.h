@@ -8,6 +8,7 @@ struct wf_lap_timer {
     const struct wf_audience *audience;
     bool calibrated;
     int64_t offset_ns;  /* from the GPU's clock to the host's */
+    uint64_t now_ns;    /* of the current reading */
     uint64_t latest_ns; /* the last end in the trace */
 };
 

@@ -12,7 +12,7 @@
 
 #define CAPACITY 16384
 #define PERIOD_NS (100 * WF_MS)     /* so a killed process loses little */
-#define PATIENCE_NS (2 * WF_SECOND) /* with a file system that does not answer */
+#define PATIENCE_NS (5 * WF_SECOND) /* with a file system that does not answer */
 
 struct wf_trace {
     struct wf_trace_owner owner;

@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import ROOT, WEFT, run
 
-COMMANDS = ["run", "bench", "status", "doctor", "info"]
+COMMANDS = ["run", "bench", "status", "trace", "doctor", "info"]
 
 
 def test_the_help_names_every_command():
@@ -42,6 +42,9 @@ def test_the_manual_has_every_option_of_the_help(command):
         ("status a b", 'unexpected argument "b"'),
         ("status --timeout 0", "from 1 to 3600"),
         ("status --json --prometheus", "choose --json or --prometheus"),
+        ("trace", "name the folder"),
+        ("trace a b", 'unexpected argument "b"'),
+        ("trace a -o a/weft-trace.json", "those of the inputs"),
         ("bench now", 'unexpected argument "now"'),
         ("bench --against", "--against needs a value"),
         ("bench -c allreduce,sum", '"sum"; use all, or some of: allreduce reduce'),
