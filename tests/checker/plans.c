@@ -2,6 +2,7 @@
  *
  * Sizes follow from the fabric's layout, so that retuning does not move the edges out of reach. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "fabrics.h"
 #include "proof.h"
@@ -219,6 +220,16 @@ static void prove_choice(struct claim *staged)
         prove_placements(&direct, "as chosen");
 }
 
+/* The same call with any method and bound on the channels, as a tuner may ask. */
+static void prove_tuned_choice(struct claim *claim)
+{
+    struct wf_choice choice;
+    claim->call.tuning = wf_tuning_make(WF_EAGERLY + case_random() % 3, 1 + case_random() % 4);
+    wf_plan_choose(&claim->fabric, &claim->call, 0, &choice);
+    if (isfinite(choice.cost_ns))
+        prove_choice(claim);
+}
+
 /* Sizes from one byte to past the slices' first round, in steps that are longer for many ranks. */
 static void prove_choices(struct claim *claim, enum wf_kind kind)
 {
@@ -230,6 +241,8 @@ static void prove_choices(struct claim *claim, enum wf_kind kind)
         for (int root = -1; (root = next_root(kind, ranks, root)) >= 0;) {
             claim->call = call_of(kind, bytes - case_random() % bytes / 2, root);
             prove_choice(claim);
+            if (ranks <= 4)
+                prove_tuned_choice(claim);
         }
     }
 }
