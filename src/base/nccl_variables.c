@@ -50,8 +50,6 @@ const struct wf_nccl_variable wf_nccl_variables[] = {
     { "NCCL_NET_PLUGIN", "only versions 8 to 11 are loaded, and they get host memory only" },
 
     /* These have no effect. */
-    { "NCCL_ALGO", ALGORITHMS },
-    { "NCCL_PROTO", ALGORITHMS },
     { "NCCL_PAT_ENABLE", ALGORITHMS },
     { "NCCL_LL_THRESHOLD", ALGORITHMS },
     { "NCCL_TREE_THRESHOLD", ALGORITHMS },
