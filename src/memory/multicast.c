@@ -199,10 +199,10 @@ static void *sweep(void *pointer)
     pthread_mutex_lock(&object->lock);
     while (unbind_one(object)) {
     }
-    bool closed = object->closed;
+    bool unused = object->closed && !object->bindings;
     object->sweeping = false;
     pthread_mutex_unlock(&object->lock);
-    if (closed)
+    if (unused)
         free_object(object);
     wf_cu_leave(&scope);
     return NULL;

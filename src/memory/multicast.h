@@ -58,8 +58,8 @@ enum wf_cause wf_multicast_bind(struct wf_multicast *multicast,
 char *wf_multicast_find(const struct wf_multicast *multicast, const void *key, uint64_t offset);
 
 /* These two are local, and leave a driver that does not answer behind after 2 s. No kernel of this
- * rank may be using the addresses. The first is thread-safe and takes NULL. The second comes after
- * all bindings are released, and keeps `why_not`. */
+ * rank may be using the addresses. The first is thread-safe and takes NULL. The second keeps
+ * `why_not`, and the object goes with its last binding. */
 void wf_binding_release(struct wf_binding *binding);
 void wf_multicast_destroy(struct wf_multicast *multicast);
 

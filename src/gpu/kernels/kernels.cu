@@ -86,7 +86,10 @@ WF_KERNEL(wf_run, wf_run_arguments)
 WF_KERNEL(wf_run_multicast, wf_multicast_arguments)
 {
     wf_await_earlier_kernel();
+    stamp_begin(arguments.run.stamps, 0);
     Verdict verdict = take_multicast(arguments.run.comm, arguments.slice);
+    if (verdict == DONE)
+        stamp_end(arguments.run.stamps, 0);
     if (verdict == UNSUITED)
         verdict = run_work<Channel, MappedLinks>(arguments.run) ? DONE : FAILED;
     if (verdict == FAILED && wf_thread() == 0)
