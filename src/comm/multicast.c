@@ -12,6 +12,7 @@
 #include "diag/health.h"
 #include "gpu/multicast.h"
 
+#define TOPICS (WF_TOPIC(INIT) | WF_TOPIC(NVLS))
 #define ADVICE "run `weft doctor` on that host; NCCL_NVLS_ENABLE=0 leaves multicast alone"
 
 enum { SETTING_OFF, SETTING_INSISTS, SETTING_AUTO };
@@ -88,8 +89,8 @@ static void explain(const struct attempt *attempt, const char *who, enum wf_log_
                 wf_member_name(wf_session_member(comm->session, rank), rank).text,
                 ballot->trouble.what);
     if (ballot->sick || rank == comm->rank)
-        wf_log(level, comm->rank, "%s without multicast, because %s%s%s", who, reason.what,
-               ballot->sick ? "" : "; ", ballot->sick ? "" : reason.advice);
+        wf_log_about(level, TOPICS, comm->rank, "%s without multicast, because %s%s%s", who,
+                     reason.what, ballot->sick ? "" : "; ", ballot->sick ? "" : reason.advice);
     snprintf(why, bytes, "%.*s", (int)bytes - 1, reason.what);
 }
 
@@ -253,8 +254,8 @@ static enum wf_cause accept_offers(struct wf_comm *comm, const struct offer *off
     for (int rank = 0; rank < comm->ranks; rank++)
         insisted = insisted && offers[rank].setting == SETTING_INSISTS;
     wf_gpu_multicast_adopt(&comm->gpu, multicast, insisted);
-    wf_log(WF_LOG_INFO, comm->rank, "multicast among %d GPUs has passed its test",
-           multicast->ranks);
+    wf_log_about(WF_LOG_INFO, TOPICS, comm->rank, "multicast among %d GPUs has passed its test",
+                 multicast->ranks);
     return WF_OK;
 }
 
@@ -266,8 +267,9 @@ static void log_refusal(const struct wf_comm *comm)
         return;
     bool warns = comm->rank == 0 && comm->settings.multicast == SETTING_INSISTS &&
                  !atomic_flag_test_and_set_explicit(&told, memory_order_relaxed);
-    wf_log(warns ? WF_LOG_ALWAYS : WF_LOG_INFO, comm->rank, "%sthere is no multicast, because %s",
-           warns ? "NCCL_NVLS_ENABLE is 1, but " : "", comm->multicast.why_not);
+    wf_log_about(warns ? WF_LOG_ALWAYS : WF_LOG_INFO, TOPICS, comm->rank,
+                 "%sthere is no multicast, because %s", warns ? "NCCL_NVLS_ENABLE is 1, but " : "",
+                 comm->multicast.why_not);
 }
 
 enum wf_cause wf_comm_open_multicast(struct wf_comm *comm, struct wf_error *err)
@@ -345,9 +347,10 @@ static enum wf_cause bind_window(struct attempt *attempt, struct wf_window *wind
     attempt->mine.claim = claim_for(attempt->comm, window);
     WF_TRY(vote(attempt, WF_OK, err));
     if (!claims_match(attempt)) {
-        wf_log(WF_LOG_INFO, attempt->comm->rank,
-               "a window has no multicast: it is not at the same offset, and of the same size, in "
-               "memory like that of ncclMemAlloc on every rank");
+        wf_log_about(
+            WF_LOG_INFO, TOPICS, attempt->comm->rank,
+            "a window has no multicast: it is not at the same offset, and of the same size, in "
+            "memory like that of ncclMemAlloc on every rank");
         return WF_OK;
     }
     WF_TRY(vote_on_health(attempt, err));

@@ -74,6 +74,12 @@ def test_collectives_use_multicast_where_all_buffers_suit_and_are_right_either_w
     assert users(result) == expected
 
 
+def test_a_trace_sees_every_call_through_multicast_end(tmp_path):
+    run("multicast_calls", "processes", 2, NCCL_NVLS_ENABLE=1, WEFT_TRACE=tmp_path)
+    traces = [path.read_text() for path in tmp_path.iterdir()]
+    assert ['"ReduceScatter"' in text and '"failed"' not in text for text in traces] == [True] * 2
+
+
 def test_ranks_that_disagree_about_a_sum_are_told_and_touch_nothing():
     result, report = run("multicast_mismatch", "processes", 2, NCCL_NVLS_ENABLE=1)
     assert sum(kernel == "wf_run_multicast" for _, kernel, _ in report.launches) == 2
@@ -130,7 +136,8 @@ def test_ranks_on_one_gpu_work_without_multicast_and_say_so_only_if_it_was_asked
     device, setting
 ):
     """A real GPU that does not offer it is refused for that reason, which comes first."""
-    with job(2, device, NCCL_NVLS_ENABLE=setting, NCCL_HOSTID="one", **ON) as puppets:
+    one_host = {rank: {"NCCL_HOSTID": "one"} for rank in range(2)}
+    with job(2, device, odd=one_host, NCCL_NVLS_ENABLE=setting, **ON) as puppets:
         all_do(puppets, "allreduce 100000; wait")
         lines = [line for puppet in puppets for line in puppet.log()]
     reasons = "ranks 0 and 1 share a GPU" + ("|does not offer it" if device == "gpu" else "")
