@@ -44,6 +44,7 @@ extern "C" {
 
 typedef struct ncclComm *ncclComm_t;
 typedef struct ncclWindow_vidmem *ncclWindow_t;
+typedef struct ncclParamHandle *ncclParamHandle_t;
 #define NCCL_COMM_NULL NULL
 
 /* Names one rendezvous. It holds a secret: share it with the job's ranks only. */
@@ -303,6 +304,24 @@ WEFT_NCCL(ncclResult_t, ncclGroupStart, (void));
 WEFT_NCCL(ncclResult_t, ncclGroupEnd, (void));
 /* Ends a group without running it, and estimates how long it would have taken. */
 WEFT_NCCL(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t *info));
+
+/* Weft's settings, by any of their names. A handle lasts for ever. A number that is unset is -1, a time is in milliseconds, and a choice is its place in the list. */
+WEFT_NCCL(ncclResult_t, ncclParamBind, (ncclParamHandle_t *out, const char *key));
+WEFT_NCCL(ncclResult_t, ncclParamGetI8, (ncclParamHandle_t handle, int8_t *out));
+WEFT_NCCL(ncclResult_t, ncclParamGetI16, (ncclParamHandle_t handle, int16_t *out));
+WEFT_NCCL(ncclResult_t, ncclParamGetI32, (ncclParamHandle_t handle, int32_t *out));
+WEFT_NCCL(ncclResult_t, ncclParamGetI64, (ncclParamHandle_t handle, int64_t *out));
+WEFT_NCCL(ncclResult_t, ncclParamGetU8, (ncclParamHandle_t handle, uint8_t *out));
+WEFT_NCCL(ncclResult_t, ncclParamGetU16, (ncclParamHandle_t handle, uint16_t *out));
+WEFT_NCCL(ncclResult_t, ncclParamGetU32, (ncclParamHandle_t handle, uint32_t *out));
+WEFT_NCCL(ncclResult_t, ncclParamGetU64, (ncclParamHandle_t handle, uint64_t *out));
+/* An int64_t, or a text with its final zero. */
+WEFT_NCCL(ncclResult_t, ncclParamGet, (ncclParamHandle_t handle, void *out, int capacity, int *length));
+/* The text lasts until the thread calls the same function again. */
+WEFT_NCCL(ncclResult_t, ncclParamGetStr, (ncclParamHandle_t handle, const char **out));
+WEFT_NCCL(ncclResult_t, ncclParamGetParameter, (const char *key, const char **value, int *length));
+WEFT_NCCL(ncclResult_t, ncclParamGetAllParameterKeys, (const char ***table, int *count));
+WEFT_NCCL(void, ncclParamDumpAll, (void));
 
 /* clang-format on */
 

@@ -6,3 +6,6 @@ file(GLOB sources CONFIGURE_DEPENDS rig/*.c programs/*.c scenarios/*.c)
 add_executable(scenarios ${sources})
 target_include_directories(scenarios PRIVATE .)
 target_link_libraries(scenarios PRIVATE nccl Threads::Threads ${CMAKE_DL_LIBS} m)
+
+add_executable(refusals refusals.c)
+target_link_libraries(refusals PRIVATE nccl ${CMAKE_DL_LIBS})

@@ -7,7 +7,6 @@ struct team {
 };
 
 static const char device_api[] = "use the host's collectives";
-static const char parameters[] = "`weft info` shows the settings";
 static const char no_tls[] = "Weft's traffic is not encrypted, so keep it on a network of your own";
 
 static ncclResult_t refuse(const char *function, const char *advice)
@@ -45,21 +44,7 @@ static ncclResult_t refuse(const char *function, const char *advice)
     X(struct team, ncclTeamRail, (struct team){ 0 }, device_api) \
     X(struct team, ncclTeamCft, (struct team){ 0 }, device_api) \
     X(struct team, ncclTeamCftMultimem, (struct team){ 0 }, device_api) \
-    X(ncclResult_t, ncclSetEncryption, result, no_tls) \
-    X(ncclResult_t, ncclParamBind, result, parameters) \
-    X(ncclResult_t, ncclParamGet, result, parameters) \
-    X(ncclResult_t, ncclParamGetStr, result, parameters) \
-    X(ncclResult_t, ncclParamGetI8, result, parameters) \
-    X(ncclResult_t, ncclParamGetI16, result, parameters) \
-    X(ncclResult_t, ncclParamGetI32, result, parameters) \
-    X(ncclResult_t, ncclParamGetI64, result, parameters) \
-    X(ncclResult_t, ncclParamGetU8, result, parameters) \
-    X(ncclResult_t, ncclParamGetU16, result, parameters) \
-    X(ncclResult_t, ncclParamGetU32, result, parameters) \
-    X(ncclResult_t, ncclParamGetU64, result, parameters) \
-    X(ncclResult_t, ncclParamGetParameter, result, parameters) \
-    X(ncclResult_t, ncclParamGetAllParameterKeys, result, parameters) \
-    X(void, ncclParamDumpAll, , parameters)
+    X(ncclResult_t, ncclSetEncryption, result, no_tls)
 /* clang-format on */
 
 #define DEFINE(type, name, value, advice)            \
