@@ -127,7 +127,7 @@ def test_a_forked_child_leaves_its_parents_file_alone(tmp_path):
         assert select.select([child], [], [], DEADLINE_S)[0]
         os.close(child)
         await_text(tmp_path, r"AllReduce.*\]\n")
-        assert_quiet([puppet])
+        assert not [line for line in puppet.log() if line.startswith("weft")]
     assert len(traced(tmp_path)) == 1
 
 
