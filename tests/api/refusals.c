@@ -30,7 +30,7 @@ int main(int argc, char **argv)
         if (child < 0 || waitpid(child, &status, 0) != child)
             return 1;
         if (WIFEXITED(status) && WEXITSTATUS(status) == REFUSED)
-            puts(argv[i]);
+            dprintf(STDOUT_FILENO, "%s\n", argv[i]); /* The next child must inherit no buffer. */
     }
     return 0;
 }
