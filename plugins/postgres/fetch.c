@@ -1,41 +1,46 @@
-/* postgres/fetch.c: the queries. They run on a thread that can be given up on, since libpq has no
- * limit on looking up a host, nor on a server that stops answering. */
+/* postgres/fetch.c: the queries. Their waits end at the time limit, but libpq may block elsewhere,
+ * as in looking up a host. So they run on a thread that can be given up on. */
 #include "fetch.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdbool.h>
+#include <poll.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "connection.h"
 
 #define SCHEMA_VERSION "1"
-#define WIND_UP_NS (250 * WF_MS)
 
-/* The thread frees it if it has been abandoned, and otherwise its starter does. */
+/* A thread that is left behind may be inside a library while the process's exit takes that down, so
+ * it gets this long to end by itself. */
+#define WIND_UP_NS WF_SECOND
+
 struct visit {
     struct wf_pg_request request;
     uint64_t deadline_ns;
     PGresult *rows;
     struct wf_error error;
-
-    pthread_mutex_t lock; /* for what follows */
-    pthread_cond_t ended;
-    int socket; /* a second descriptor of the connection's, or -1 */
-    bool done, abandoned;
+    atomic_int users; /* the thread and its starter */
 };
 
-static void destroy(struct visit *visit)
+static void release(struct visit *visit)
 {
+    /* Pairs with the other user's call; all its use comes before the free. */
+    if (atomic_fetch_sub_explicit(&visit->users, 1, memory_order_acq_rel) > 1)
+        return;
     PQclear(visit->rows);
-    pthread_cond_destroy(&visit->ended);
-    pthread_mutex_destroy(&visit->lock);
     free(visit);
+}
+
+static enum wf_cause fail_late(const struct wf_pg_request *request, const char *step,
+                               struct wf_error *err)
+{
+    return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
+                   "check the server that WEFT_POSTGRES names, or raise WEFT_POSTGRES_TIMEOUT",
+                   "PostgreSQL has not %s within %g s", step, (double)request->timeout_ms / 1000);
 }
 
 static const char *advice_for(const char *code)
@@ -47,12 +52,32 @@ static const char *advice_for(const char *code)
     return "look at the server's log";
 }
 
+/* The first result of the query that has been sent. NULL at the deadline, or without a server. */
+static PGresult *receive(PGconn *connection, uint64_t deadline_ns)
+{
+    for (PGresult *first = NULL, *next;;) {
+        while (PQisBusy(connection)) {
+            if (!wf_pg_await(connection, POLLIN, deadline_ns) || !PQconsumeInput(connection)) {
+                PQclear(first);
+                return NULL;
+            }
+        }
+        if (!(next = PQgetResult(connection)))
+            return first;
+        if (first)
+            PQclear(next);
+        else
+            first = next;
+    }
+}
+
 /* Replaces visit->rows. */
 static enum wf_cause ask(struct visit *visit, PGconn *connection, const char *query, int count,
                          const char *const *values)
 {
     PQclear(visit->rows);
-    visit->rows = PQexecParams(connection, query, count, NULL, values, NULL, NULL, 0);
+    bool sent = PQsendQueryParams(connection, query, count, NULL, values, NULL, NULL, 0);
+    visit->rows = sent ? receive(connection, visit->deadline_ns) : NULL;
     ExecStatusType status = PQresultStatus(visit->rows);
     if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK)
         return WF_OK;
@@ -80,119 +105,52 @@ static enum wf_cause query(struct visit *visit, PGconn *connection)
                        version, SCHEMA_VERSION);
     WF_TRY(ask(visit, connection, "SELECT name, value FROM weft.settings_for($1, $2, $3)", 3,
                (const char *[]){ request->cluster, request->host, request->job }));
-    PQclear(PQexec(connection, "COMMIT"));
+    if (PQsendQuery(connection, "COMMIT"))
+        PQclear(receive(connection, visit->deadline_ns));
     return WF_OK;
-}
-
-/* libpq closes its descriptor when it likes, so the starter gets one of its own to shut down. False
- * if it has given up already. */
-static bool share_socket(struct visit *visit, const PGconn *connection)
-{
-    pthread_mutex_lock(&visit->lock);
-    bool wanted = !visit->abandoned;
-    if (wanted)
-        visit->socket = fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0);
-    pthread_mutex_unlock(&visit->lock);
-    return wanted;
 }
 
 static void *run(void *argument)
 {
     struct visit *visit = argument;
     PGconn *connection = NULL;
+    const char *step = "accepted a connection";
     enum wf_cause cause =
         wf_pg_connect(visit->request.server, visit->deadline_ns, &connection, &visit->error);
-    if (cause == WF_OK && share_socket(visit, connection))
+    if (cause == WF_OK) {
+        step = "answered the query for the settings";
         cause = query(visit, connection);
-    visit->error.cause = cause;
+    }
+    if (cause != WF_OK && wf_now_ns() >= visit->deadline_ns)
+        fail_late(&visit->request, step, &visit->error);
     PQfinish(connection);
-    pthread_mutex_lock(&visit->lock);
-    if (visit->socket >= 0)
-        close(visit->socket);
-    bool abandoned = visit->abandoned;
-    visit->done = true;
-    pthread_cond_signal(&visit->ended);
-    pthread_mutex_unlock(&visit->lock);
-    if (abandoned)
-        destroy(visit);
+    release(visit);
     return NULL;
-}
-
-static void wait_until(struct visit *visit, uint64_t deadline_ns)
-{
-    struct timespec deadline = wf_timespec(deadline_ns);
-    while (!visit->done && pthread_cond_timedwait(&visit->ended, &visit->lock, &deadline) == 0) {
-    }
-}
-
-/* False if it has abandoned the visit, which is then the thread's. */
-static bool await(struct visit *visit, bool *connected)
-{
-    pthread_mutex_lock(&visit->lock);
-    wait_until(visit, visit->deadline_ns);
-    *connected = visit->socket >= 0;
-    if (!visit->done && *connected) { /* It should be out of the TLS library before an exit. */
-        shutdown(visit->socket, SHUT_RDWR);
-        wait_until(visit, wf_now_ns() + WIND_UP_NS);
-    }
-    bool done = visit->done;
-    visit->abandoned = !done;
-    pthread_mutex_unlock(&visit->lock);
-    return done;
-}
-
-static struct visit *create(const struct wf_pg_request *request)
-{
-    struct visit *visit = calloc(1, sizeof *visit);
-    if (!visit)
-        return NULL;
-    visit->request = *request;
-    visit->deadline_ns = wf_now_ns() + (uint64_t)request->timeout_ms * WF_MS;
-    visit->socket = -1;
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&visit->ended, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    pthread_mutex_init(&visit->lock, NULL);
-    return visit;
-}
-
-static enum wf_cause fail_late(const struct wf_pg_request *request, bool connected,
-                               struct wf_error *err)
-{
-    return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
-                   "check the server that WEFT_POSTGRES names, or raise WEFT_POSTGRES_TIMEOUT",
-                   "PostgreSQL has not %s within %g s",
-                   connected ? "answered the query for the settings" : "accepted a connection",
-                   (double)request->timeout_ms / 1000);
 }
 
 enum wf_cause wf_pg_fetch(const struct wf_pg_request *request, PGresult **rows,
                           struct wf_error *err)
 {
     pthread_t thread;
-    bool connected;
+    uint64_t timeout_ns = (uint64_t)request->timeout_ms * WF_MS;
     WF_TRY(wf_pg_check_string(request->server, err));
-    struct visit *visit = create(request);
+    struct visit *visit = malloc(sizeof *visit);
     if (!visit)
         return wf_fail_memory(err, "a request to PostgreSQL");
+    *visit =
+        (struct visit){ .request = *request, .deadline_ns = wf_now_ns() + timeout_ns, .users = 2 };
     if (wf_thread_start(&thread, "weft-postgres", run, visit, err) != WF_OK) {
-        destroy(visit);
+        free(visit);
         return err->cause;
     }
-    if (!await(visit, &connected)) {
+    struct timespec end = wf_wall_deadline(timeout_ns + WIND_UP_NS);
+    if (pthread_timedjoin_np(thread, NULL, &end) != 0) {
         pthread_detach(thread);
-        return fail_late(request, connected, err);
-    }
-    pthread_join(thread, NULL);
-    *err = visit->error;
-    if (err->cause == WF_OK) {
+        fail_late(request, "been looked up and reached", err);
+    } else if ((*err = visit->error).cause == WF_OK) {
         *rows = visit->rows;
         visit->rows = NULL;
-    } else if (wf_now_ns() >= visit->deadline_ns) {
-        fail_late(request, connected, err); /* Its own error only follows from that. */
     }
-    destroy(visit);
+    release(visit);
     return err->cause;
 }

@@ -14,6 +14,6 @@ struct wf_pg_request {
 };
 
 /* Gives rows of a name and a value, which the caller frees with PQclear. The connection is closed.
- * It returns at the time limit, whatever libpq, the resolver or the server does. */
+ * It returns within a second of the time limit, whatever libpq, the resolver or the server does. */
 enum wf_cause wf_pg_fetch(const struct wf_pg_request *request, PGresult **rows,
                           struct wf_error *err);

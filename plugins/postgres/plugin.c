@@ -52,7 +52,7 @@ static void complain(wf_plugin_logger logger, const struct wf_error *err)
     char text[WF_ERROR_TEXT_BYTES];
     wf_error_text(err, text);
     if (logger)
-        logger(WF_LOG_WARN, WF_TOPIC(ENV), __FILE__, __LINE__, "%s", text);
+        logger(WF_LOG_WARN, WF_LOG_TOPIC(ENV), __FILE__, __LINE__, "%s", text);
     else
         wf_log(WF_LOG_ALWAYS, WF_THIS_RANK, "%s", text);
 }
@@ -66,7 +66,7 @@ static int load(wf_plugin_logger logger)
         return err.cause == WF_ARGUMENT ? INVALID_ARGUMENT : SYSTEM_ERROR;
     }
     if (logger)
-        logger(WF_LOG_INFO, WF_TOPIC(ENV), __FILE__, __LINE__,
+        logger(WF_LOG_INFO, WF_LOG_TOPIC(ENV), __FILE__, __LINE__,
                "PostgreSQL has %d settings for cluster \"%s\", host \"%s\" and job \"%s\"",
                PQntuples(rows), request.cluster, request.host, request.job);
     return SUCCESS;

@@ -169,7 +169,7 @@ void wf_log(enum wf_log_level level, int rank, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    take(level, WF_TOPIC(INIT), rank, format, arguments);
+    take(level, WF_LOG_TOPIC(INIT), rank, format, arguments);
     va_end(arguments);
 }
 

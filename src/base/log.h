@@ -20,9 +20,9 @@ enum wf_log_level {
     X(INIT) X(COLL) X(P2P) X(SHM) X(NET) X(GRAPH) X(TUNING) X(ENV) X(ALLOC) X(CALL) X(PROXY) \
     X(NVLS) X(BOOTSTRAP) X(REG) X(PROFILE) X(RAS)
 /* clang-format on */
-#define WF_TOPIC_NUMBER(name) WF_TOPIC_NUMBER_##name,
-enum { WF_LOG_TOPICS(WF_TOPIC_NUMBER) };
-#define WF_TOPIC(name) (1UL << WF_TOPIC_NUMBER_##name)
+#define WF_LOG_BIT(name) WF_LOG_BIT_##name,
+enum { WF_LOG_TOPICS(WF_LOG_BIT) };
+#define WF_LOG_TOPIC(name) (1UL << WF_LOG_BIT_##name)
 
 #define WF_HOST_BYTES 64
 

@@ -5,7 +5,7 @@
 
 #include "base/portable.h"
 
-#define ALGORITHMS "Weft chooses among algorithms of its own"
+#define ALGORITHMS "Weft's cost model chooses among its algorithms, within NCCL_ALGO and NCCL_PROTO"
 #define BLOCKS "Weft shapes its kernels itself, and NCCL_MAX_CTAS bounds them"
 #define BUFFERS "WEFT_STAGING_BYTES sizes Weft's buffers, and it cuts messages itself"
 #define PATHS \
@@ -38,7 +38,7 @@ const struct wf_nccl_variable wf_nccl_variables[] = {
                     "are logged even when it is unset" },
     { "NCCL_DEBUG_FILE",
       "failures also go to stderr, and processes that share a file do not overwrite each other" },
-    { "NCCL_DEBUG_SUBSYS", "Weft itself logs only under INIT, ENV, COLL, P2P, SHM and NET" },
+    { "NCCL_DEBUG_SUBSYS", "under some topics only plugins log" },
     { "NCCL_CONF_FILE", "spaces, quotes, export and comments after a value are understood, and "
                         "none reads no file at all" },
     { "NCCL_MAX_NCHANNELS", "it is another name for NCCL_MAX_CTAS" },
@@ -48,6 +48,10 @@ const struct wf_nccl_variable wf_nccl_variables[] = {
     { "NCCL_CROSS_NIC", "1 is the same as 2" },
     { "NCCL_NET", "libfabric names Weft's own back end, and plugin any plugin" },
     { "NCCL_NET_PLUGIN", "only versions 8 to 11 are loaded, and they get host memory only" },
+    { "NCCL_ALGO", "the names stand for algorithms of Weft's own, and where none of them can carry "
+                   "a call, Weft chooses" },
+    { "NCCL_PROTO", "the names stand for protocols of Weft's own" },
+    { "NCCL_NVLS_ENABLE", "1 only warns if there is no multicast" },
 
     /* These have no effect. */
     { "NCCL_PAT_ENABLE", ALGORITHMS },

@@ -93,7 +93,7 @@ void wf_plugin_log(int level, unsigned long subsystems, const char *file, int li
     if (level == WF_LOG_WARN && !first_warning[0])
         snprintf(first_warning, sizeof first_warning, "%.511s", text);
     wf_log_about(level == WF_LOG_WARN || level == WF_LOG_TRACE ? level : WF_LOG_INFO,
-                 subsystems ? subsystems : WF_TOPIC(INIT), WF_THIS_RANK, "plugin: %s", text);
+                 subsystems ? subsystems : WF_LOG_TOPIC(INIT), WF_THIS_RANK, "plugin: %s", text);
 }
 
 enum wf_cause wf_plugin_result(const char *name, const char *call, int result, const char *advice,

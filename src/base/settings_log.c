@@ -51,7 +51,7 @@ static void log_warnings(void)
         wf_log(WF_LOG_ALWAYS, WF_THIS_RANK, "%s", facts->warnings[i]);
     wf_unread_each_unknown(log_misspelt, NULL);
     if (facts->plugin[0])
-        wf_log_about(WF_LOG_INFO, WF_TOPIC(INIT) | WF_TOPIC(ENV), WF_THIS_RANK,
+        wf_log_about(WF_LOG_INFO, WF_LOG_TOPIC(INIT) | WF_LOG_TOPIC(ENV), WF_THIS_RANK,
                      "ENV/Plugin: Using %s", facts->plugin);
 }
 
@@ -59,7 +59,8 @@ static void log_unread(const struct wf_unread *unread, void *context)
 {
     (void)context;
     if (!unread->misspelt)
-        wf_log_about(WF_LOG_INFO, WF_TOPIC(ENV), WF_THIS_RANK, "%s", wf_unread_text(unread).text);
+        wf_log_about(WF_LOG_INFO, WF_LOG_TOPIC(ENV), WF_THIS_RANK, "%s",
+                     wf_unread_text(unread).text);
 }
 
 static void log_values(void)
@@ -72,7 +73,7 @@ static void log_values(void)
         logged[i] = source.variable[0] ? strdup(source.text) : NULL;
         bool placed = source.origin != WF_FROM_ENVIRONMENT;
         if (source.variable[0])
-            wf_log_about(WF_LOG_INFO, WF_TOPIC(ENV), WF_THIS_RANK,
+            wf_log_about(WF_LOG_INFO, WF_LOG_TOPIC(ENV), WF_THIS_RANK,
                          "%s set by environment to %s%s%s%s", source.variable,
                          wf_setting_show(&wf_setting_table[i], source.text), placed ? " (" : "",
                          placed ? source.place : "", placed ? ")" : "");
@@ -90,7 +91,7 @@ enum wf_cause wf_settings_load(struct wf_settings *out, struct wf_error *err)
     if (!warned)
         log_warnings();
     warned = true;
-    if (wf_log_wants(WF_TOPIC(ENV)))
+    if (wf_log_wants(WF_LOG_TOPIC(ENV)))
         log_values();
     pthread_mutex_unlock(&lock);
     return wf_settings_read(out, err);

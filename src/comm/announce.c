@@ -30,18 +30,18 @@ static void log_path(const struct wf_comm *comm, enum path path, int first, int 
         const char *name;
         unsigned long topic;
     } paths[] = {
-        [BY_NETWORK] = { "NET/", WF_TOPIC(NET) },
-        [BY_HOST_MEMORY] = { "SHM/direct", WF_TOPIC(SHM) },
-        [BY_GPU_MEMORY] = { "P2P/CUMEM", WF_TOPIC(P2P) },
-        [BY_NVLINK_DOMAIN] = { "P2P/MNNVL", WF_TOPIC(P2P) },
+        [BY_NETWORK] = { "NET/", WF_LOG_TOPIC(NET) },
+        [BY_HOST_MEMORY] = { "SHM/direct", WF_LOG_TOPIC(SHM) },
+        [BY_GPU_MEMORY] = { "P2P/CUMEM", WF_LOG_TOPIC(P2P) },
+        [BY_NVLINK_DOMAIN] = { "P2P/MNNVL", WF_LOG_TOPIC(P2P) },
     };
     char peers[32];
     if (first == last)
         snprintf(peers, sizeof peers, "%d", first);
     else
         snprintf(peers, sizeof peers, "%d-%d", first, last);
-    wf_log_about(WF_LOG_INFO, WF_TOPIC(INIT) | paths[path].topic, comm->rank, "%d -> %s via %s%s",
-                 comm->rank, peers, paths[path].name,
+    wf_log_about(WF_LOG_INFO, WF_LOG_TOPIC(INIT) | paths[path].topic, comm->rank,
+                 "%d -> %s via %s%s", comm->rank, peers, paths[path].name,
                  path == BY_NETWORK ? wf_net_label(comm->monitor.net) : "");
 }
 
@@ -51,8 +51,8 @@ void wf_announce_paths(const struct wf_comm *comm)
     if (!wf_log_is_at(WF_LOG_INFO))
         return;
     if (comm->monitor.net)
-        wf_log_about(WF_LOG_INFO, WF_TOPIC(INIT) | WF_TOPIC(NET), comm->rank, "Using network %s",
-                     wf_net_label(comm->monitor.net));
+        wf_log_about(WF_LOG_INFO, WF_LOG_TOPIC(INIT) | WF_LOG_TOPIC(NET), comm->rank,
+                     "Using network %s", wf_net_label(comm->monitor.net));
     for (int first = 0, last; first < comm->ranks; first = last + 1) {
         last = first;
         enum path path = first == comm->rank ? UNDECIDED : path_to(comm, first);
@@ -67,7 +67,7 @@ void wf_announce_paths(const struct wf_comm *comm)
 void wf_announce_call(const struct wf_comm *comm, const struct wf_signature *call, const void *in,
                       const void *out)
 {
-    if (!wf_log_wants(WF_TOPIC(COLL)))
+    if (!wf_log_wants(WF_LOG_TOPIC(COLL)))
         return;
     char detail[48] = "";
     int length = 0;
@@ -76,7 +76,7 @@ void wf_announce_call(const struct wf_comm *comm, const struct wf_signature *cal
     if (wf_kind_has_root(call->kind) || !wf_kind_is_collective(call->kind))
         snprintf(detail + length, sizeof detail - (size_t)length, " %s %u",
                  wf_kind_has_root(call->kind) ? "root" : "peer", call->root);
-    wf_log_about(WF_LOG_INFO, WF_TOPIC(COLL), comm->rank,
+    wf_log_about(WF_LOG_INFO, WF_LOG_TOPIC(COLL), comm->rank,
                  "%s: sendbuff %p recvbuff %p count %" PRIu64 " datatype %s%s comm %p",
                  wf_kind_name(call->kind), in, out, call->count, wf_type_name(call->type), detail,
                  (const void *)comm);

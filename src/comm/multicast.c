@@ -12,7 +12,7 @@
 #include "diag/health.h"
 #include "gpu/multicast.h"
 
-#define TOPICS (WF_TOPIC(INIT) | WF_TOPIC(NVLS))
+#define TOPICS (WF_LOG_TOPIC(INIT) | WF_LOG_TOPIC(NVLS))
 #define ADVICE "run `weft doctor` on that host; NCCL_NVLS_ENABLE=0 leaves multicast alone"
 
 enum { SETTING_OFF, SETTING_INSISTS, SETTING_AUTO };

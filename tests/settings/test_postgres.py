@@ -1,6 +1,7 @@
 """The PostgreSQL environment plugin, against a real server."""
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from settings.asking import info, lone_rank, ranks, value
 from settings.database import NO_DEFAULTS, PASSWORD, PLUGIN
 
 pytestmark = pytest.mark.skipif(not PLUGIN.exists(), reason="built without libpq")
+
+PLAIN = "gssencmode=disable"  # Or over TCP, libpq might ask this machine's Kerberos server.
 
 # As NCCL 2.28 calls it: without a logger.
 VERSION_1 = """
@@ -144,7 +147,7 @@ def test_a_rank_waits_its_turn_at_a_full_server_and_keeps_no_connection(server):
 
 def test_a_server_that_refuses_says_why_and_what_to_do(server):
     wrong = server.address(password="not-sesame")
-    assert 'password authentication failed for user "reader"' in failure(wrong)
+    assert 'password authentication failed for user "reader"; check the server' in failure(wrong)
     assert 'database "***" does not exist' in failure(server.address(PASSWORD))
     assert "load postgres-schema.sql" in failure(server.address("postgres"))
     assert "grant this role USAGE" in failure(server.address(user="stranger"))
@@ -172,9 +175,29 @@ def test_a_connection_string_that_is_not_valid_is_not_quoted():
 
 def test_the_time_limit_ends_the_wait_for_a_server_that_is_silent():
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        address = f"host=127.0.0.1 port={silent.getsockname()[1]} connect_timeout=0"
+        address = f"host=127.0.0.1 port={silent.getsockname()[1]} {PLAIN}"
         line = failure(address, WEFT_POSTGRES_TIMEOUT=0.3)
-    assert "PostgreSQL has not accepted a connection within 0.3 s" in line
+    assert "PostgreSQL has not " in line and "within 0.3 s" in line
+
+
+def test_the_time_limit_ends_a_wait_inside_libpq(tmp_path):
+    """It blocks on this file as it would on a name server."""
+    os.mkfifo(tmp_path / "services")
+    stuck = {"PGSERVICEFILE": tmp_path / "services", "WEFT_POSTGRES_TIMEOUT": 0.1}
+    line = failure("host=/dev/null service=site", **stuck)
+    assert "PostgreSQL has not been looked up and reached within 0.1 s" in line
+
+
+def test_the_next_server_is_tried_when_the_first_drops_the_call(server):
+    """A listener whose queue is full drops further calls, as a dead host does."""
+    insert(server, ("*", "*", "*", "NCCL_IB_SL", 7))
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        hosts = f"host=127.0.0.1,{server.folder} port={full.getsockname()[1]},5432"
+        found = info(**using(f"{server.address()} {hosts} connect_timeout=1 {PLAIN}"))
+    assert value(found, "WEFT_IB_SL")[0] == "7"
 
 
 def test_the_time_limit_ends_the_wait_for_a_locked_table_on_both_sides(server):
