@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from faults.puppets import INVALID_USAGE, started
-from harness import run
+from harness import WEFT, run
 
 from settings.asking import info, lone_rank, value, with_system_file
 
@@ -42,6 +42,13 @@ def test_a_job_starts_it_once_obeys_it_and_finalizes_it(folder, version):
     assert f"ENV/Plugin: Using vault ({version}, libnccl-env-{version}.so)" in log
     assert "NCCL_DEBUG set by environment to info (plugin vault)" in log
     assert ("NCCL INFO plugin: the vault is open" in log) == (version == "v2")
+
+
+def test_a_forked_child_does_not_finalize_what_its_parent_started(folder):
+    """The command starts it and forks two ranks, whose library starts it for itself."""
+    brief = ["-c", "allreduce", "-s", 8, "--batches", 1, "--batch-ms", 1]
+    log = run(WEFT, "bench", "--ranks", 2, "--no-mps", *brief, **using(folder)).stderr
+    assert (log.count("init "), log.count("finalize")) == (3, 3)
 
 
 def test_every_setting_is_read_through_it(folder):
