@@ -13,7 +13,9 @@
 #define DOOMED_RANK 1
 #define FATAL_STEP 4
 
+#ifndef _GNU_SOURCE
 extern char **environ;
+#endif
 
 /* The id holds a secret, so it does not go on a command line. */
 struct ticket {
