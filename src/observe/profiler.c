@@ -140,11 +140,10 @@ static struct wf_event_owner owner_of(const struct wf_profiler *profiler)
     return (struct wf_event_owner){ name_or_null(profiler->subject), profiler->subject->id };
 }
 
-/* What passes through a rank, as NCCL estimates it. */
+/* About what a rank sends. */
 static size_t traffic_bytes(const struct wf_signature *call, int ranks)
 {
-    uint64_t bytes = wf_max(wf_input_bytes(call, (int)call->root, ranks),
-                            wf_output_bytes(call, (int)call->root, ranks));
+    uint64_t bytes = wf_largest_buffer_bytes(call, ranks);
     return call->kind == WF_ALL_REDUCE ? 2 * bytes : bytes;
 }
 

@@ -178,7 +178,7 @@ enum wf_cause wf_trace_file_create(struct wf_trace_file *out, const char *folder
                                    uint64_t most_bytes, struct wf_error *err)
 {
     char name[WF_FILE_NAME_BYTES];
-    struct lines lines;
+    struct lines lines = { 0 };
     int place;
     WF_TRY(wf_folder_name_file(name, WF_TRACE_PREFIX, WF_TRACE_SUFFIX, err));
     WF_TRY(wf_folder_open(folder, &place, err));

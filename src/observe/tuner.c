@@ -68,8 +68,7 @@ static int ask(const struct wf_tuner *tuner, struct wf_cost_table *costs, int *c
 {
     const struct wf_signature *call = &tuner->menu.call;
     int function = wf_nccl_function(call->kind), ranks = (int)tuner->fabric->layout.ranks;
-    size_t bytes = wf_max(wf_input_bytes(call, (int)call->root, ranks),
-                          wf_output_bytes(call, (int)call->root, ranks));
+    size_t bytes = wf_largest_buffer_bytes(call, ranks);
     if (tuner->version == 2)
         return ask_version_2(tuner, function, bytes, costs, channels);
     if (tuner->version == 3)

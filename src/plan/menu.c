@@ -68,8 +68,8 @@ static bool offer(struct wf_menu *menu, const double *costs_ns, unsigned banned_
                   unsigned banned_protocols)
 {
     double least_ns = INFINITY;
-    for (uint8_t algorithm = WF_NCCL_ALGORITHMS; algorithm-- > 0;) {
-        for (uint8_t protocol = 0; protocol < WF_NCCL_PROTOCOLS; protocol++) {
+    for (int algorithm = WF_NCCL_ALGORITHMS; algorithm-- > 0;) {
+        for (int protocol = 0; protocol < WF_NCCL_PROTOCOLS; protocol++) {
             enum wf_method method = menu->methods[algorithm][protocol];
             bool offered = isfinite(costs_ns[method]) &&
                            !((banned_algorithms >> algorithm | banned_protocols >> protocol) & 1);
@@ -78,7 +78,7 @@ static bool offer(struct wf_menu *menu, const double *costs_ns, unsigned banned_
                 offered ? (float)(costs_ns[method] / 1000) : WF_NOT_OFFERED;
             if (offered && rank_ns < least_ns) {
                 least_ns = rank_ns;
-                menu->cheapest = (struct wf_cell){ algorithm, protocol };
+                menu->cheapest = (struct wf_cell){ (uint8_t)algorithm, (uint8_t)protocol };
             }
         }
     }

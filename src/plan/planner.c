@@ -31,6 +31,12 @@ uint64_t wf_output_bytes(const struct wf_signature *call, int rank, int ranks)
     return call_bytes(call) * (uint64_t)(blocks ? ranks : 1);
 }
 
+uint64_t wf_largest_buffer_bytes(const struct wf_signature *call, int ranks)
+{
+    return wf_max(wf_input_bytes(call, (int)call->root, ranks),
+                  wf_output_bytes(call, (int)call->root, ranks));
+}
+
 static void cut_parts(struct wf_plan *plan, enum wf_cut cut, uint64_t bytes)
 {
     uint64_t owners = (uint64_t)plan->ranks - (cut == WF_CUT_OFF_ROOT);

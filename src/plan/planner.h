@@ -39,3 +39,6 @@ struct wf_load wf_plan_load(const struct wf_plan *plan);
 /* The sizes of a rank's buffers; 0 for one that the call does not use. */
 uint64_t wf_input_bytes(const struct wf_signature *call, int rank, int ranks);
 uint64_t wf_output_bytes(const struct wf_signature *call, int rank, int ranks);
+
+/* The largest that any rank has. */
+uint64_t wf_largest_buffer_bytes(const struct wf_signature *call, int ranks);

@@ -1,6 +1,7 @@
 """Profiler plugins: the events of each version, on the CPU and on the stub's GPUs."""
 
 import json
+import re
 import time
 from collections import Counter
 
@@ -227,3 +228,14 @@ def test_the_kernels_for_windows_and_for_several_hosts_are_timed(scenario, ranks
     _, report = stub.run(*command, PLUGIN_LOG=tmp_path, **profiler())
     assert len(assert_calls_are_timed(processes_events(tmp_path))) >= 24
     assert all(count <= 1 for _, count in report.leaks), report.leaks
+
+
+@pytest.mark.parametrize("scenario", ["abort", "reset", "destroy_in_replay"])
+def test_every_way_to_end_a_communicator_finalizes_its_profiler(scenario, tmp_path):
+    command = [program("stub_client"), scenario, "all", 2]
+    stub.run(*command, PLUGIN_LOG=tmp_path, **profiler())
+    processes_events(tmp_path)
+    calls = Counter(
+        re.findall(r'"call": "(\w+)"', "".join(it.read_text() for it in tmp_path.iterdir()))
+    )
+    assert calls["init"] == calls["finalize"] > 0

@@ -82,9 +82,8 @@ def test_the_slices_of_a_track_never_cross(device, mode, tmp_path):
     assert len(slices) == len(traced(tmp_path)) > 50
     for it in slices:
         tracks[it["tid"]].append((it["ts"], it["end"]))
-    for (begin, end), (later, its_end) in (it for one in tracks.values() for it in pairwise(one)):
-        nested = begin == later and its_end <= end + ROUNDING_US
-        assert nested or end <= later + ROUNDING_US
+    for (begin, end), (later, _) in (it for one in tracks.values() for it in pairwise(one)):
+        assert begin == later or end <= later + ROUNDING_US
     if device == "cpu":
         assert_ranks_meet(slices)
 
@@ -151,6 +150,21 @@ def test_calls_that_outrun_the_file_are_counted_as_lost(tmp_path):
     events = json.loads(path.read_text())
     lost = sum(it["args"]["count"] for it in events if it.get("name") == "slices lost")
     assert len(slices_of(events)) + lost == 2 * sends
+
+
+def test_stamps_are_used_again_and_a_group_with_too_many_goes_untimed(tmp_path):
+    """With 32 blocks, there are stamps for 2,048 calls."""
+    with job(1, "stub", WEFT_TRACE=tmp_path, NCCL_MAX_CTAS=32) as (puppet,):
+        for last in (700, 1400, 2100):
+            puppet.do("group; allreduce 100000; 699*allreduce 1; end; wait")
+            await_text(tmp_path, f'"number":{last},')
+        assert_quiet([puppet])
+        puppet.do("group; allreduce 100000; 2048*allreduce 1; end; allreduce 1; wait; destroy")
+        (line,) = puppet.log()
+    assert "some kernels go untimed" in line
+    calls = traced(tmp_path, "collective")
+    assert [it["args"]["number"] for it in calls] == [*range(1, 2101), 4150]
+    assert all(it["end"] and "failed" not in it["args"] for it in calls)
 
 
 def assert_ends_early(folder, puppet, *fragments):

@@ -94,7 +94,7 @@ static int advise(void *context, int function, size_t bytes, int calls, float **
             abort();
         offered |= (unsigned)(*cost > 0) << cell;
         if (wish[0] == 2)
-            *cost = (float[]){ NAN, -1, INFINITY }[wish[1]];
+            *cost = wish[1] == 0 ? NAN : wish[1] == 1 ? -1 : INFINITY;
     }
     record("{'call': 'table', 'offered': %u}", offered);
     if (wish[0] >= 0) /* Even a cell that is not offered. */
