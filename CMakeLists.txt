@@ -32,6 +32,7 @@ endif()
 
 find_package(Threads REQUIRED)
 include(cmake/kernels.cmake)
+include(cmake/programs.cmake)
 
 add_subdirectory(src)
 foreach(part cli bench plugins)

@@ -44,6 +44,12 @@ endif()
 # PTX for the newest lets the driver compile for GPUs that do not exist yet.
 list(GET archs -1 newest)
 list(APPEND targets -gencode arch=compute_${newest},code=compute_${newest})
+# Examples, tests and benchmarks get code for the newest, and PTX for the oldest.
+list(GET archs 0 oldest)
+set(WEFT_PROGRAM_TARGETS -gencode arch=compute_${newest},code=sm_${newest})
+if(oldest LESS newest)
+  list(APPEND WEFT_PROGRAM_TARGETS -gencode arch=compute_${oldest},code=compute_${oldest})
+endif()
 message(STATUS "Weft: building kernels for ${archs} with ${WEFT_NVCC}")
 
 # Runs nvcc on the kernels to make `output`, again whenever a file that they include changes.
@@ -53,6 +59,7 @@ function(compile_kernels output)
     OUTPUT ${output}
     COMMAND ${WEFT_NVCC} -std=c++17 -O3 -Wno-deprecated-gpu-targets ${ARGN}
             "$<$<BOOL:${WEFT_WERROR}>:--Werror=all-warnings>" -I${PROJECT_SOURCE_DIR}/src
+            -I${PROJECT_SOURCE_DIR}/include
             -MD -MF ${output}.d -o ${output} ${source}
     DEPENDS ${source}
     DEPFILE ${output}.d
@@ -64,6 +71,5 @@ compile_kernels(${WEFT_KERNEL_IMAGE} --fatbin --threads 0 ${targets})
 add_custom_target(weft_kernels DEPENDS ${WEFT_KERNEL_IMAGE})
 
 # For tools/check_ptx.py: the oldest architecture's PTX.
-list(GET archs 0 oldest)
 compile_kernels(${PROJECT_BINARY_DIR}/kernels.ptx --ptx -arch=compute_${oldest})
 add_custom_target(weft_ptx DEPENDS ${PROJECT_BINARY_DIR}/kernels.ptx)

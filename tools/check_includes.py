@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+DEVICE = "include/weft/device"  # what the library shares with programs' kernels
+
 # From the top down. Folders on one line must not include each other.
 LAYERS = (
     ("cli", "bench", "plugins"),
@@ -28,6 +30,7 @@ LAYERS = (
     ("src/plan",),
     ("src/proto",),
     ("src/base",),
+    (DEVICE,),
 )
 DEPTH = {layer: depth for depth, line in enumerate(LAYERS) for layer in line}
 SUFFIXES = (".c", ".h", ".cu", ".cuh", ".S")
@@ -35,7 +38,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
 def layer_of(root: Path, file: Path) -> str | None:
-    return next((layer for layer in DEPTH if file.is_relative_to(root / layer)), None)
+    around = (layer for layer in DEPTH if file.is_relative_to(root / layer))
+    return max(around, key=len, default=None)
 
 
 def includes(root: Path, file: Path) -> Iterator[tuple[int, Path]]:
@@ -52,7 +56,9 @@ def is_allowed(source: str, target: str | None) -> bool:
     if source == target:
         return True
     # Public headers are installed without the sources, so they can use nothing else.
-    return target is not None and source != "include" and DEPTH[target] > DEPTH[source]
+    if source == "include":
+        return target == DEVICE
+    return target is not None and DEPTH[target] > DEPTH[source]
 
 
 def faults(root: Path, file: Path) -> Iterator[str]:

@@ -173,11 +173,12 @@ static bool all_idle(struct wf_comm *list)
     return !list;
 }
 
-/* These two kinds of free wait for every kernel of the context. */
+/* These kinds of free wait for every kernel of the context. */
 static bool free_may_block(const struct wf_comm *comm)
 {
     return comm->view.pinned_base || comm->gpu.outside.pinned_base ||
-           comm->gpu.stamps.pinned_base || (comm->device.gpu && !comm->device.facts.shareable);
+           comm->gpu.stamps.pinned_base || comm->device_api.was_used || comm->device_api.mover ||
+           (comm->device.gpu && !comm->device.facts.shareable);
 }
 
 static bool can_free(struct wf_comm *comm)
@@ -193,15 +194,18 @@ static void free_resources(struct wf_comm *comm)
 {
     struct wf_cu_scope scope = { 0 };
     struct wf_error ignored;
-    if (wf_comm_has_lost_context(comm)) {
+    bool lost = wf_comm_has_lost_context(comm);
+    if (!lost)
+        wf_cu_enter(&scope, comm->device.context, &ignored);
+    if (!wf_device_api_stop(comm, lost) || lost) {
+        lost = true;
         wf_registry_abandon(comm);
         wf_multicast_abandon(&comm->multicast);
         wf_view_abandon(&comm->view);
         wf_gpu_engine_abandon(&comm->gpu);
-    } else {
-        wf_cu_enter(&scope, comm->device.context, &ignored);
     }
     wf_registry_destroy(comm);
+    wf_device_api_destroy(&comm->device_api, lost);
     wf_multicast_destroy(&comm->multicast);
     wf_view_destroy(&comm->view);
     wf_gpu_engine_destroy(&comm->gpu);
@@ -283,6 +287,23 @@ void wf_comm_tidy(void)
         wf_comm_release_quietly(comm);
     }
     wf_comm_reap();
+}
+
+enum wf_cause wf_comm_acquire_by_window(const void *window, struct wf_comm **out,
+                                        struct wf_error *err)
+{
+    struct wf_window_facts facts;
+    struct wf_comm *comm = next_with_windows(NULL);
+    while (comm && wf_registry_describe(comm, window, -1, &facts, err) != WF_OK) {
+        struct wf_comm *next = next_with_windows(comm);
+        wf_comm_release_quietly(comm);
+        comm = next;
+    }
+    *out = comm;
+    return comm ? WF_OK
+                : wf_fail(err, WF_ARGUMENT, WF_THIS_RANK,
+                          "pass a handle from ncclCommWindowRegister",
+                          "%p is not a registered window", window);
 }
 
 int wf_comm_known_sharers(wf_cu_context context)

@@ -5,6 +5,7 @@
 #pragma once
 #include <pthread.h>
 
+#include "comm/device_api.h"
 #include "cpu/engine.h"
 #include "diag/monitor.h"
 #include "gpu/engine.h"
@@ -56,6 +57,7 @@ struct wf_comm {
     atomic_bool ready;
     struct wf_session *session; /* the monitor's */
     atomic_int gpu_sharers;     /* the most ranks known to be on one GPU */
+    int lsa_size;               /* so many consecutive ranks share a host, everywhere */
     struct wf_fabric fabric;
     struct wf_view view;
     struct wf_hierarchy hierarchy; /* with no ranks, if flat plans will do */
@@ -65,6 +67,7 @@ struct wf_comm {
     struct wf_monitor monitor;
     struct wf_cpu_engine cpu;
     struct wf_gpu_engine gpu;
+    struct wf_device_api device_api;
     struct wf_observer *observer; /* NULL unless something tunes, profiles or traces it */
 
     /* The issuing thread's. */
@@ -125,6 +128,10 @@ bool wf_comm_close(struct wf_comm *comm);
  * program may have let go of that memory. */
 enum wf_cause wf_comm_publish(struct wf_comm *comm, void **handle, void *value,
                               struct wf_error *err);
+
+/* Takes a reference to the live communicator that has this window. */
+enum wf_cause wf_comm_acquire_by_window(const void *window, struct wf_comm **out,
+                                        struct wf_error *err);
 
 /* The most ranks that this process's live communicators have on a GPU with `context`. */
 int wf_comm_known_sharers(wf_cu_context context);

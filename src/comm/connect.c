@@ -287,10 +287,23 @@ static enum wf_cause connect_cluster(struct wf_comm *comm, const struct offer *o
     return wf_cluster_connect(comm, &request, err);
 }
 
+/* The greatest divisor of every run of ranks that share a host. */
+static int lsa_size_of(const struct offer *offers, int ranks)
+{
+    int size = ranks;
+    for (int rank = 1; rank < ranks; rank++) {
+        int other = offers[rank].first_local != offers[rank - 1].first_local ? rank : 0;
+        for (int rest; other > 0; size = other, other = rest)
+            rest = size % other;
+    }
+    return size;
+}
+
 static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers,
                                 struct wf_error *err)
 {
     WF_TRY(check_offers(comm, offers, err));
+    comm->lsa_size = lsa_size_of(offers, comm->ranks);
     int sharers = count_sharers(offers, comm->ranks);
     atomic_store_explicit(&comm->gpu_sharers, sharers, memory_order_release);
     struct wf_fabric_request request = agree_on_request(offers, comm->ranks, sharers);

@@ -3,6 +3,7 @@
 
 #include "comm/group.h"
 #include "comm/progress.h"
+#include "diag/ending.h"
 
 /* Ends this rank's waits, closes its handle, and tells the peers what it has `done`. They may then
  * reuse their windows, so a call that may be writing to those must end first. */
@@ -36,6 +37,7 @@ void wf_comm_abort(struct wf_comm *comm)
 static enum wf_cause run_finalize(struct wf_job *job, enum wf_cause cause, struct wf_error *err)
 {
     WF_TRY(cause);
+    wf_device_api_settle(job->comm);
     /* A shrink has revoked it, and so there is no work to wait for. */
     return wf_monitor_is_revoked(&job->comm->monitor) ? WF_OK : wf_comm_await_work(job->comm, err);
 }
@@ -64,10 +66,11 @@ enum wf_cause wf_comm_finalize(struct wf_comm *comm, struct wf_error *err)
 
 static enum wf_cause run_destroy(struct wf_job *job, enum wf_cause cause, struct wf_error *err)
 {
-    static const char done[] = "has destroyed the communicator";
+    static const char done[] = WF_DESTROYED;
     struct wf_comm *comm = job->comm;
     (void)cause; /* Whatever went before, the handle must go. */
     wf_comm_await_jobs(comm, UINT64_MAX);
+    wf_device_api_settle(comm);
     if (wf_comm_await_work(comm, err) == WF_OK)
         shut(comm, done, "make the same calls on every rank before any destroys it");
     else

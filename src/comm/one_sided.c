@@ -40,7 +40,7 @@ static enum wf_cause find_target(struct wf_comm *comm, const struct wf_one_sided
         return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK,
                        "pass this rank's own handle from ncclCommWindowRegister",
                        "window %p is not registered with this communicator", request->window);
-    if (!window->view.base)
+    if (!window->whole)
         return wf_fail(
             err, WF_USAGE, WF_THIS_RANK,
             "register memory from ncclMemAlloc on every rank, and check NCCL_P2P_DISABLE "

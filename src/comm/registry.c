@@ -1,26 +1,12 @@
 /* comm/registry.c: the lists of registered buffers and windows. */
-#include "comm/registry.h"
-
-#include "comm/group.h"
-#include "comm/multicast.h"
 #include "comm/progress.h"
+#include "comm/registry_state.h"
 
 struct wf_registration {
     struct wf_registration *next;
     const void *start;
     uint64_t bytes;
     size_t references;
-};
-
-struct wf_window_entry {
-    struct wf_window_entry *next;
-    struct wf_window window;
-    void *handle; /* on a GPU, the address of its record there */
-    uint32_t id;  /* the same on all ranks */
-    bool removed;
-    bool located;  /* by a group that has not let go yet */
-    bool captured; /* a graph may use it */
-    uint64_t mark; /* 0 until only work that is already launched can use it */
 };
 
 enum wf_cause wf_registry_add_buffer(struct wf_comm *comm, const void *start, uint64_t bytes,
@@ -60,11 +46,12 @@ enum wf_cause wf_registry_remove_buffer(struct wf_comm *comm, void *handle, stru
                    "handle %p is not registered with this communicator", handle);
 }
 
-static void destroy_entries(struct wf_window_entry *entries)
+void wf_window_entries_destroy(struct wf_window_entry *entries)
 {
     for (struct wf_window_entry *entry = entries, *next; entry; entry = next) {
         next = entry->next;
         wf_window_destroy(&entry->window);
+        wf_buffer_destroy(&entry->owned);
         free(entry);
     }
 }
@@ -93,7 +80,7 @@ void wf_registry_sweep(struct wf_comm *comm)
     struct wf_error ignored;
     bool idle;
     uint64_t highest = mark_unreachable(comm);
-    if (!highest || wf_comm_error(comm, &ignored) != WF_OK ||
+    if (!highest || wf_comm_error(comm, &ignored) != WF_OK || wf_device_api_is_busy(comm) ||
         wf_comm_poll(comm, &idle, &ignored) != WF_OK || !idle ||
         wf_cu_enter(&scope, comm->device.context, &ignored) != WF_OK)
         return;
@@ -109,137 +96,72 @@ void wf_registry_sweep(struct wf_comm *comm)
         }
     }
     pthread_mutex_unlock(&comm->lock);
-    destroy_entries(unused);
+    wf_window_entries_destroy(unused);
     wf_cu_leave(&scope);
 }
 
-/* Gives a new entry its handle. Clears *unique if an old window has the same id: ids wrap. */
-static enum wf_cause name_entry(struct wf_comm *comm, struct wf_window_entry *fresh, bool *unique,
-                                struct wf_error *err)
+/* Needs the lock. */
+static struct wf_window_entry *find_entry(const struct wf_comm *comm, const void *handle)
 {
-    bool taken[WF_MAX_WINDOWS + 1] = { false };
-    char *records = comm->gpu.window_records;
+    struct wf_window_entry *entry = comm->windows;
+    while (entry && (entry->removed || entry->handle != handle))
+        entry = entry->next;
+    return entry;
+}
+
+static bool remove_entry(struct wf_comm *comm, const void *handle, bool has_resources)
+{
     pthread_mutex_lock(&comm->lock);
-    for (const struct wf_window_entry *entry = comm->windows; entry; entry = entry->next) {
-        *unique = *unique && entry->id != fresh->id;
-        if (records)
-            taken[((char *)entry->handle - records) / WF_WINDOW_RECORD_BYTES] = true;
+    struct wf_window_entry *entry = find_entry(comm, handle);
+    bool found = entry && (entry->owned.base != NULL) == has_resources;
+    if (found) {
+        wf_targets_remove(&comm->device_api.targets, entry->serial);
+        entry->removed = true;
     }
     pthread_mutex_unlock(&comm->lock);
-    size_t slot = 0;
-    while (taken[slot])
-        slot++;
-    if (slot == WF_MAX_WINDOWS)
-        return wf_fail(err, WF_USAGE, WF_THIS_RANK, "deregister some, or register larger ranges",
-                       "a communicator on GPUs has at most %d windows", WF_MAX_WINDOWS);
-    fresh->handle = records ? records + slot * WF_WINDOW_RECORD_BYTES : (void *)fresh;
-    return WF_OK;
-}
-
-static enum wf_cause write_record(struct wf_comm *comm, const struct wf_window_entry *entry,
-                                  struct wf_error *err)
-{
-    const struct wf_window *window = &entry->window;
-    struct wf_window_view view = { (char *)window->start, 0 };
-    if (window->view.base)
-        view = (struct wf_window_view){ window->view.base + (window->start - window->origin),
-                                        window->view.stride };
-    return wf_gpu_engine_record_window(&comm->gpu, entry->handle, view, err);
-}
-
-struct window_job {
-    struct wf_job job;
-    const void *start;
-    uint64_t bytes;
-    void **handle;
-};
-
-static enum wf_cause make_entry(const struct window_job *job, enum wf_cause cause,
-                                struct wf_window_entry **out, struct wf_error *err)
-{
-    struct wf_comm *comm = job->job.comm;
-    uint32_t id = comm->windows_made++ % WF_MAX_WINDOW_ID + 1;
-    struct wf_window_request request = {
-        comm->session, &comm->device,
-        comm->ranks,   job->start,
-        job->bytes,    .mappable = comm->settings.windows && comm->fabric.medium != WF_PINNED_MEMORY
-    };
-    struct wf_window window = { 0 };
-    struct wf_window_entry *entry = calloc(1, sizeof *entry);
-    if (entry)
-        entry->id = id;
-    if (cause == WF_OK)
-        cause = entry ? name_entry(comm, entry, &request.mappable, err)
-                      : wf_fail_memory(err, "a window");
-    cause = wf_window_create(&window, cause, &request, err);
-    if (cause == WF_OK)
-        cause = wf_comm_bind_window(comm, &window, err);
-    assert(cause != WF_OK || entry); /* A gather that is given an error fails. */
-    if (entry)
-        entry->window = window;
-    if (cause == WF_OK && comm->device.gpu)
-        cause = write_record(comm, entry, err);
-    *out = entry;
-    return wf_session_agree(comm->session, cause, "registering a window", err);
-}
-
-static enum wf_cause run_window(struct wf_job *base, enum wf_cause cause, struct wf_error *err)
-{
-    const struct window_job *job = (struct window_job *)base;
-    struct wf_comm *comm = base->comm;
-    struct wf_window_entry *entry;
-    struct wf_cu_scope scope = { 0 };
-    if (cause == WF_OK && (cause = wf_cu_enter(&scope, comm->device.context, err)) == WF_OK)
+    if (found)
         wf_registry_sweep(comm);
-    cause = make_entry(job, cause, &entry, err);
-    assert(cause != WF_OK || entry);
-    if (cause == WF_OK) {
-        void *handle = entry->handle;
-        pthread_mutex_lock(&comm->lock);
-        entry->next = comm->windows;
-        comm->windows = entry;
-        atomic_fetch_add_explicit(&comm->window_count, 1, memory_order_relaxed);
-        pthread_mutex_unlock(&comm->lock);
-        cause = wf_comm_publish(comm, job->handle, handle, err);
-    } else {
-        destroy_entries(entry);
-        if (err->rank != WF_THIS_RANK)
-            wf_monitor_log(&comm->monitor, err);
-    }
-    wf_cu_leave(&scope);
-    return cause;
+    return found;
 }
 
-enum wf_cause wf_registry_add_window(struct wf_comm *comm, const void *start, uint64_t bytes,
-                                     void **handle, struct wf_error *err)
+static enum wf_cause fail_unknown(const void *handle, const char *advice, struct wf_error *err)
 {
-    static const struct wf_job_type type = { .run = run_window };
-    WF_TRY(wf_comm_check_usable(comm, err));
-    struct window_job *job = wf_job_create(sizeof *job, &type, comm, err);
-    if (!job)
-        return err->cause;
-    job->start = start;
-    job->bytes = bytes;
-    job->handle = handle;
-    *handle = NULL;
-    return wf_group_add_job(&job->job, err);
+    return wf_fail(err, WF_USAGE, WF_THIS_RANK, advice,
+                   "window %p is not registered with this communicator", handle);
 }
 
 enum wf_cause wf_registry_remove_window(struct wf_comm *comm, void *handle, struct wf_error *err)
 {
+    if (remove_entry(comm, handle, false))
+        return WF_OK;
+    return fail_unknown(handle, "deregister each handle from ncclCommWindowRegister once", err);
+}
+
+enum wf_cause wf_registry_remove_resources(struct wf_comm *comm, void *handle, struct wf_error *err)
+{
+    if (remove_entry(comm, handle, true))
+        return WF_OK;
+    return wf_fail(err, WF_USAGE, WF_THIS_RANK, "destroy each result of ncclDevCommCreate once",
+                   "that is no device communicator of this communicator");
+}
+
+enum wf_cause wf_registry_describe(struct wf_comm *comm, const void *handle, int peer,
+                                   struct wf_window_facts *out, struct wf_error *err)
+{
     pthread_mutex_lock(&comm->lock);
-    struct wf_window_entry *entry = comm->windows;
-    while (entry && (entry->removed || entry->handle != handle))
-        entry = entry->next;
-    if (entry)
-        entry->removed = true;
+    const struct wf_window_entry *entry = find_entry(comm, handle);
+    const struct wf_window *window = entry ? &entry->window : NULL;
+    if (window && window->reach) {
+        *out = (struct wf_window_facts){ .record = wf_window_entry_record(comm, entry),
+                                         .multicast = window->multicast,
+                                         .is_mapped = window->view.base != NULL };
+        if (peer >= 0 && peer < comm->ranks)
+            out->extent = window->reach[peer];
+    } else if (window) {
+        *out = (struct wf_window_facts){ .record.start = (char *)window->start };
+    }
     pthread_mutex_unlock(&comm->lock);
-    if (!entry)
-        return wf_fail(err, WF_USAGE, WF_THIS_RANK,
-                       "deregister each handle from ncclCommWindowRegister once",
-                       "window %p is not registered with this communicator", handle);
-    wf_registry_sweep(comm);
-    return WF_OK;
+    return window ? WF_OK : fail_unknown(handle, "pass a handle from ncclCommWindowRegister", err);
 }
 
 void wf_registry_hold(struct wf_comm *comm)
@@ -280,9 +202,7 @@ uint64_t wf_registry_locate(struct wf_comm *comm, const void *pointer, uint64_t 
 const struct wf_window *wf_registry_find(struct wf_comm *comm, const void *handle)
 {
     pthread_mutex_lock(&comm->lock);
-    struct wf_window_entry *entry = comm->windows;
-    while (entry && (entry->removed || entry->handle != handle))
-        entry = entry->next;
+    struct wf_window_entry *entry = find_entry(comm, handle);
     if (entry)
         entry->located = true;
     pthread_mutex_unlock(&comm->lock);
@@ -291,13 +211,15 @@ const struct wf_window *wf_registry_find(struct wf_comm *comm, const void *handl
 
 void wf_registry_abandon(struct wf_comm *comm)
 {
-    for (struct wf_window_entry *entry = comm->windows; entry; entry = entry->next)
+    for (struct wf_window_entry *entry = comm->windows; entry; entry = entry->next) {
         wf_view_abandon(&entry->window.view);
+        entry->owned.base = NULL;
+    }
 }
 
 void wf_registry_destroy(struct wf_comm *comm)
 {
-    destroy_entries(comm->windows);
+    wf_window_entries_destroy(comm->windows);
     for (struct wf_registration *entry = comm->registrations, *next; entry; entry = next) {
         next = entry->next;
         free(entry);

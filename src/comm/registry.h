@@ -11,7 +11,30 @@ enum wf_cause wf_registry_remove_buffer(struct wf_comm *comm, void *handle, stru
 enum wf_cause wf_registry_add_window(struct wf_comm *comm, const void *start, uint64_t bytes,
                                      void **handle, struct wf_error *err);
 
-/* Local, and never waits: the mappings go once nothing can be using them. */
+/* Collective, for a job that has the context current. `cause` is as for wf_session_gather. If it
+ * succeeds, it takes over an `owned` buffer with a device communicator's resources. */
+enum wf_cause wf_registry_create_window(struct wf_comm *comm, enum wf_cause cause,
+                                        const void *start, uint64_t bytes,
+                                        const struct wf_buffer *owned, void **handle,
+                                        struct wf_error *err);
+
+/* For a job: warns, once, if kernels cannot compute the peers' addresses in some window. */
+void wf_registry_warn_of_askew(struct wf_comm *comm);
+
+/* On the CPU, only the record's `start` is set. */
+struct wf_window_facts {
+    struct ncclWindow_vidmem record;
+    struct weft_extent extent; /* of the peer that was asked about, if that is a rank */
+    char *multicast;
+    bool is_mapped;
+};
+
+enum wf_cause wf_registry_describe(struct wf_comm *comm, const void *handle, int peer,
+                                   struct wf_window_facts *out, struct wf_error *err);
+
+/* Local, and never wait: the mappings go once nothing can be using them. */
+enum wf_cause wf_registry_remove_resources(struct wf_comm *comm, void *handle,
+                                           struct wf_error *err);
 enum wf_cause wf_registry_remove_window(struct wf_comm *comm, void *handle, struct wf_error *err);
 
 /* Unmaps the removed windows that nothing can be using, unless the communicator has failed. */

@@ -53,6 +53,11 @@ void wf_ending_describe(const struct wf_monitor *monitor, const char *done, cons
             earlier ? first_failure.what : "");
 }
 
+bool wf_ending_was_orderly(const struct wf_error *why)
+{
+    return strstr(why->what, WF_DESTROYED) && !strstr(why->what, after);
+}
+
 static bool holds_stream(const struct wf_monitor *monitor)
 {
     return monitor->started && monitor->failed && wf_load_relaxed(&monitor->status->held) &&

@@ -21,3 +21,9 @@ void wf_ending_describe(const struct wf_monitor *monitor, const char *done, cons
 
 /* Ends a process that has ignored a held stream for too long. */
 void wf_ending_tick(const struct wf_monitor *monitor);
+
+/* What a rank has `done` that ends as it should. */
+#define WF_DESTROYED "has destroyed the communicator"
+
+/* Whether a departure was that, with no failure before it. */
+bool wf_ending_was_orderly(const struct wf_error *why);

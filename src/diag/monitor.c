@@ -52,6 +52,7 @@ static void stop_work(struct wf_monitor *monitor, bool release)
         wf_proxy_hang_up(monitor->proxy);
     else if (monitor->net)
         wf_net_hang_up(monitor->net);
+    wf_device_waits_stop(monitor, release);
     if (release)
         wf_store_relaxed(&monitor->status->released, 1);
     if (monitor->sleeper)
@@ -86,6 +87,7 @@ void wf_monitor_fail(struct wf_monitor *monitor, const struct wf_error *error,
 void wf_monitor_take_fault(struct wf_monitor *monitor)
 {
     struct wf_error error, cause;
+    wf_device_waits_review(monitor);
     /* Acquire: pairs with wf_status_raise; brings the fault. */
     if (is_stopped(monitor) || !monitor->started || !wf_load_acquire(&monitor->status->raised))
         return;
@@ -209,9 +211,12 @@ void wf_monitor_close(struct wf_monitor *monitor)
     *at = monitor->next;
     struct wf_net *net = monitor->net;
     struct wf_proxy *proxy = monitor->proxy;
+    struct wf_relay *relay = monitor->device_waits.relay;
     monitor->net = NULL;
     monitor->proxy = NULL;
+    monitor->device_waits = (struct wf_device_waits){ 0 };
     wf_control_unlock();
+    wf_relay_destroy(relay);
     wf_proxy_destroy(proxy);
     wf_net_destroy(net);
     wf_ports_release();

@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "control/gather.h"
 #include "diag/calls.h"
+#include "diag/device_waits.h"
 #include "diag/waits.h"
 #include "driver/witness.h"
 #include "link/proxy.h"
@@ -53,6 +54,7 @@ struct wf_monitor {
     bool sought_hosts; /* it has looked whether any peer is remote */
     int64_t gpu_completed;
     struct wf_waits waits;
+    struct wf_device_waits device_waits;
 };
 
 /* Opens the session. wf_monitor_close destroys it, and takes a monitor that was never opened too.

@@ -8,14 +8,24 @@
  */
 #define GRACE_NS (3 * WF_SECOND)
 
+static struct wf_path inspect(struct wf_monitor *monitor, int peer)
+{
+    struct wf_relay *relay = monitor->device_waits.relay;
+    struct wf_path path = { 0 };
+    if (monitor->net)
+        path = monitor->proxy ? wf_proxy_inspect(monitor->proxy, peer)
+                              : wf_net_inspect(monitor->net, peer);
+    return relay ? wf_path_worse(path, wf_relay_inspect(relay, peer)) : path;
+}
+
 void wf_path_review(struct wf_monitor *monitor, int peer)
 {
-    if (!monitor->started || !monitor->net || peer < 0 || peer >= monitor->ranks ||
-        !wf_net_is_remote(monitor->net, peer) || wf_session_peer_order(monitor->session, peer) ||
+    if (!monitor->started || peer < 0 || peer >= monitor->ranks ||
+        !wf_session_is_remote(monitor->session, peer) ||
+        wf_session_peer_order(monitor->session, peer) ||
         atomic_load_explicit(&monitor->stopped, memory_order_relaxed))
         return;
-    struct wf_path path = monitor->proxy ? wf_proxy_inspect(monitor->proxy, peer)
-                                         : wf_net_inspect(monitor->net, peer);
+    struct wf_path path = inspect(monitor, peer);
     uint64_t limit_ns = (uint64_t)monitor->settings->peer_timeout_ms * WF_MS;
     const struct wf_wait *wait = wf_waits_find(monitor, peer);
     struct wf_error why;

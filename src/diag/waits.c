@@ -53,15 +53,19 @@ static void refresh_peer(struct wf_monitor *monitor, int peer, uint64_t now_ns)
     bool working =
         monitor->started && !atomic_load_explicit(&monitor->stopped, memory_order_relaxed);
     struct wf_peer_status *entry = working ? wf_status_peer(monitor->status, peer) : NULL;
-    uint64_t age_ns = entry ? wf_load_relaxed(&entry->awaited_ns) : 0;
-    if (age_ns > 0)
+    uint64_t age_ns = entry ? wf_load_relaxed(&entry->awaited_ns) : 0, errand = 0;
+    if (age_ns > 0) {
         wf_store_relaxed(&entry->awaited_ns, 0);
+        errand = wf_load_relaxed(&entry->awaited_in);
+    } else if (working) {
+        age_ns = wf_device_waits_take(monitor, peer, &errand);
+    }
     if (seen.gathering.step) {
         seen.since_ns = seen.gathering.since_ns;
         see(wait, seen);
     } else if (age_ns > 0) {
         seen.since_ns = now_ns - wf_min(age_ns, now_ns - 1);
-        seen.errand = wf_load_relaxed(&entry->awaited_in);
+        seen.errand = errand;
         see(wait, seen);
     } else if (wait->since_ns && (!monitor->failed || wf_monitor_is_revoked(monitor)) &&
                (wait->gathering.step || !working || now_ns - wait->seen_ns > FRESH_NS)) {
@@ -75,6 +79,7 @@ void wf_waits_refresh(struct wf_monitor *monitor)
     uint64_t now_ns = wf_now_ns();
     if (!waits->peers && wf_session_has_members(monitor->session))
         waits->peers = calloc((size_t)monitor->ranks, sizeof *waits->peers);
+    wf_device_waits_scan(monitor);
     for (int peer = 0; waits->peers && peer < monitor->ranks; peer++)
         if (peer != monitor->rank)
             refresh_peer(monitor, peer, now_ns);
@@ -190,9 +195,13 @@ struct wf_report_wait wf_wait_describe(const struct wf_monitor *monitor, const s
 {
     struct wf_report_wait text = { .age_ns = wf_control_elapsed_ns(wait->since_ns) + 1 };
     unsigned kind = wait->errand & 0xff;
-    const char *call =
-        kind >= WF_ERRAND_NAMED ? (const char *)(wait->errand >> 8) : wf_kind_name(kind);
-    snprintf(text.call, sizeof text.call, "%s", wait->gathering.step ? wait->gathering.step : call);
+    if (wait->gathering.step)
+        snprintf(text.call, sizeof text.call, "%s", wait->gathering.step);
+    else if (kind == WF_ERRAND_DEVICE || kind == WF_ERRAND_DEVICE_FOR_ANY)
+        wf_device_errand_text(wait->errand, text.call, sizeof text.call);
+    else
+        snprintf(text.call, sizeof text.call, "%s",
+                 kind >= WF_ERRAND_NAMED ? (const char *)(wait->errand >> 8) : wf_kind_name(kind));
     text.for_any = wf_wait_is_for_any(wait);
     if (!wait->gathering.step && wf_kind_is_collective(kind))
         text.number =

@@ -33,8 +33,9 @@ struct wf_answer {
     uint16_t links;    /* of that chain */
 };
 
-/* Two more kinds of errand, which hold a call's name instead of its number. */
-enum { WF_ERRAND_NAMED = 0xfe, WF_ERRAND_FOR_ANY };
+/* More kinds of errand. Instead of a number they hold what a program's kernel waits in, or a call's
+ * name. */
+enum { WF_ERRAND_DEVICE = 0xfc, WF_ERRAND_DEVICE_FOR_ANY, WF_ERRAND_NAMED, WF_ERRAND_FOR_ANY };
 
 /* `call` lasts for ever. A wait `for_any` peer is entered for each, and any one may end it. */
 static inline uint64_t wf_named_errand(const char *call, bool for_any)
@@ -56,7 +57,8 @@ struct wf_wait {
 
 static inline bool wf_wait_is_for_any(const struct wf_wait *wait)
 {
-    return (wait->errand & 0xff) == WF_ERRAND_FOR_ANY;
+    return (wait->errand & 0xff) == WF_ERRAND_FOR_ANY ||
+           (wait->errand & 0xff) == WF_ERRAND_DEVICE_FOR_ANY;
 }
 
 /* Starts as zeros. */

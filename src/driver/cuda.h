@@ -49,6 +49,7 @@ enum {
     WF_CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED = 124,
     WF_CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED = 128,
     WF_CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED = 132,
+    WF_CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED = 3,
     WF_CU_MULTICAST_GRANULARITY_MINIMUM = 0,
     WF_CU_POINTER_ATTRIBUTE_DEVICE_POINTER = 3,
     WF_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
@@ -130,6 +131,7 @@ struct wf_cu_launch { /* CUlaunchConfig */
     X(cuDeviceGetAttribute, , (int *, int, int)) \
     X(cuDeviceTotalMem, _v2, (size_t *, int)) \
     X(cuDeviceCanAccessPeer, , (int *, int, int)) \
+    X(cuDeviceGetP2PAttribute, , (int *, int, int, int)) \
     X(cuDevicePrimaryCtxRetain, , (wf_cu_context *, int)) \
     X(cuCtxGetCurrent, , (wf_cu_context *)) \
     X(cuCtxSetCurrent, , (wf_cu_context)) \
@@ -137,6 +139,7 @@ struct wf_cu_launch { /* CUlaunchConfig */
     X(cuCtxPopCurrent, _v2, (wf_cu_context *)) \
     X(cuCtxGetDevice, , (int *)) \
     X(cuCtxGetId, , (wf_cu_context, wf_cu_id *)) \
+    X(cuCtxSynchronize, , (void)) \
     X(cuModuleLoadData, , (wf_cu_module *, const void *)) \
     X(cuModuleUnload, , (wf_cu_module)) \
     X(cuModuleGetFunction, , (wf_cu_function *, wf_cu_module, const char *)) \

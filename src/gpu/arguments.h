@@ -145,3 +145,10 @@ struct wf_put_arguments {
     uint32_t count;
     uint64_t words[WF_PUT_WORDS];
 };
+
+#define WF_MOVER_THREADS 128 /* so that a block fits beside those of the program */
+
+/* wf_move: serves programs' own kernels for a while; see gpu/mover.h. */
+struct wf_move_arguments {
+    struct weft_state *state;
+};

@@ -2,7 +2,6 @@
 #include "gpu/engine.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define FIRST_BUFFER_BYTES (2 * WF_MIB)
 
@@ -45,20 +44,14 @@ static enum wf_cause start_counters(struct wf_gpu_engine *engine, uint64_t first
                       sizeof calls, engine->module->stream, err);
 }
 
-enum wf_cause wf_gpu_engine_finish(struct wf_gpu_engine *engine, enum wf_cause cause,
-                                   struct wf_error *err)
-{
-    int code = WF_CU_CODE(cuStreamSynchronize, engine->module->stream);
-    return cause != WF_OK ? cause : wf_cu_check(code, "cuStreamSynchronize", err);
-}
-
 enum wf_cause wf_gpu_engine_read(struct wf_gpu_engine *engine, void *to, const void *from,
                                  size_t bytes, struct wf_error *err)
 {
     char *pinned = (char *)engine->page->memory + READBACK_AT;
     assert(bytes <= WF_GPU_READ_BYTES);
-    WF_TRY(wf_gpu_engine_finish(
-        engine, WF_CU(err, cuMemcpyAsync, pinned, from, bytes, engine->module->stream), err));
+    WF_TRY(wf_gpu_finish(engine->module,
+                         WF_CU(err, cuMemcpyAsync, pinned, from, bytes, engine->module->stream),
+                         err));
     memcpy(to, pinned, bytes);
     return WF_OK;
 }
@@ -73,9 +66,8 @@ enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf
     WF_TRY(add_buffer(engine, FIRST_BUFFER_BYTES, err));
     engine->comm.status = engine->page->on_gpu;
     engine->comm.state = carve(engine, sizeof(struct wf_gpu_state));
-    engine->window_records = carve(engine, (size_t)WF_MAX_WINDOWS * WF_WINDOW_RECORD_BYTES);
-    return wf_gpu_engine_finish(engine, start_counters(engine, (uint64_t)settings->first_call, err),
-                                err);
+    return wf_gpu_finish(engine->module,
+                         start_counters(engine, (uint64_t)settings->first_call, err), err);
 }
 
 void wf_gpu_engine_abandon(struct wf_gpu_engine *engine)
@@ -133,7 +125,7 @@ enum wf_cause wf_gpu_engine_attach(struct wf_gpu_engine *engine, const struct wf
     for (uint32_t rank = 0; rank < mesh->layout.ranks; rank++)
         engine->routes.places[rank] = (int16_t)places[rank];
     engine->family = family;
-    return wf_gpu_engine_finish(engine, clear_and_probe(engine, err), err);
+    return wf_gpu_finish(engine->module, clear_and_probe(engine, err), err);
 }
 
 enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error *err)
@@ -151,20 +143,10 @@ enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error
     return WF_OK;
 }
 
-static enum wf_cause pin_zeros(struct wf_view *view, uint64_t bytes, struct wf_error *err)
-{
-    int fd;
-    WF_TRY(wf_view_create(view, NULL, 1, bytes, err));
-    WF_TRY(wf_segment_create(NULL, bytes, &fd, err));
-    enum wf_cause cause = wf_view_map(view, NULL, 0, fd, bytes, err);
-    close(fd);
-    return cause == WF_OK ? wf_view_pin(view, err) : cause;
-}
-
 enum wf_cause wf_gpu_engine_open_stamps(struct wf_gpu_engine *engine, size_t count,
                                         struct wf_error *err)
 {
-    return pin_zeros(&engine->stamps, count * sizeof(struct wf_stamp), err);
+    return wf_view_create_pinned(&engine->stamps, count * sizeof(struct wf_stamp), err);
 }
 
 /* The landing area comes last, so that the network can keep the peers out of all the rest. */
@@ -177,7 +159,7 @@ enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, struct wf_
     uint64_t area_bytes = wf_round_up(mesh->layout.segment_bytes, granule);
     routes->staging_at = wf_round_up(sizeof(struct wf_queue_area), granule);
     routes->landing_at = routes->staging_at + area_bytes;
-    WF_TRY(pin_zeros(&engine->outside, routes->landing_at + area_bytes, err));
+    WF_TRY(wf_view_create_pinned(&engine->outside, routes->landing_at + area_bytes, err));
     char *base = engine->outside.pinned_base;
     routes->staging = base + routes->staging_at;
     routes->landing = wf_mesh_around(base + routes->landing_at, mesh->rank, &mesh->layout);
@@ -206,23 +188,4 @@ enum wf_cause wf_gpu_engine_reserve(struct wf_gpu_engine *engine, size_t bytes,
                                     struct wf_error *err)
 {
     return bytes <= engine->upload_bytes ? WF_OK : add_buffer(engine, 2 * bytes, err);
-}
-
-enum wf_cause wf_gpu_engine_record_window(struct wf_gpu_engine *engine, void *record,
-                                          struct wf_window_view view, struct wf_error *err)
-{
-    struct {
-        void *cookie;
-        char *flat_base;
-        int32_t mapped_rank, rank;
-        uint32_t stride_4g, multicast_offset_4k;
-        uint64_t network[5];
-    } layout = { .flat_base = view.base,
-                 .mapped_rank = engine->comm.mesh.rank,
-                 .rank = engine->comm.mesh.rank,
-                 .stride_4g = (uint32_t)(view.stride >> 32) };
-    return wf_gpu_engine_finish(
-        engine,
-        wf_gpu_put(engine->module, record, &layout, sizeof layout, engine->module->stream, err),
-        err);
 }

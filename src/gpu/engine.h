@@ -9,9 +9,6 @@
 #include "memory/multicast.h"
 #include "memory/view.h"
 
-#define WF_MAX_WINDOWS 4096
-#define WF_WINDOW_RECORD_BYTES 128
-
 struct wf_gpu_engine {
     const struct wf_device *device;
     struct wf_gpu_module *module;
@@ -30,10 +27,9 @@ struct wf_gpu_engine {
 
     struct wf_view stamps; /* pinned; only for a profiler or a trace */
 
-    /* The first holds the state, the windows' records and an area for uploads. Later ones are
+    /* The first holds the state and an area for uploads. Later ones are
      * larger areas; an old one stays, since a graph may use it. */
     WF_ARRAY(struct wf_buffer) buffers;
-    char *window_records;
     char *upload_area;
     size_t upload_bytes;
 };
@@ -67,11 +63,6 @@ void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t
 enum wf_cause wf_gpu_engine_open_stamps(struct wf_gpu_engine *engine, size_t count,
                                         struct wf_error *err);
 
-/* Waits for the module's stream, and passes `cause` on. It does so also after an error, so that
- * nothing is freed under work that was queued before it. */
-enum wf_cause wf_gpu_engine_finish(struct wf_gpu_engine *engine, enum wf_cause cause,
-                                   struct wf_error *err);
-
 #define WF_GPU_READ_BYTES (WF_MAX_GPU_RANKS * sizeof(uint64_t))
 
 /* Copies at most so many bytes from the GPU, and waits for that. One thread at a time. */
@@ -86,8 +77,3 @@ enum wf_cause wf_gpu_engine_read_call(struct wf_gpu_engine *engine, uint64_t *ca
 /* Makes the area for uploads at least `bytes` long. */
 enum wf_cause wf_gpu_engine_reserve(struct wf_gpu_engine *engine, size_t bytes,
                                     struct wf_error *err);
-
-/* Writes the record that a window's handle points to, as NCCL 2.28 lays it out, and waits for that.
- * `view` starts at the window itself, in rank 0's memory. */
-enum wf_cause wf_gpu_engine_record_window(struct wf_gpu_engine *engine, void *record,
-                                          struct wf_window_view view, struct wf_error *err);

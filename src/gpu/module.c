@@ -63,6 +63,7 @@ static enum wf_cause bind(struct wf_gpu_module *module, wf_cu_module code, struc
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->run, code, "wf_run"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->run_routed, code, "wf_run_routed"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->put, code, "wf_put"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->move, code, "wf_move"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->signals, code, "wf_signals"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sum_f32, code, "wf_sum_f32"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sum_f16, code, "wf_sum_f16"));
@@ -191,4 +192,11 @@ enum wf_cause wf_gpu_put(const struct wf_gpu_module *module, void *to, const voi
                      (void *[]){ &arguments }, NULL));
     }
     return WF_OK;
+}
+
+enum wf_cause wf_gpu_finish(const struct wf_gpu_module *module, enum wf_cause cause,
+                            struct wf_error *err)
+{
+    int code = WF_CU_CODE(cuStreamSynchronize, module->stream);
+    return cause != WF_OK ? cause : wf_cu_check(code, "cuStreamSynchronize", err);
 }

@@ -6,7 +6,7 @@
 #define WF_PAGE_BYTES 4096
 
 struct wf_gpu_module {
-    wf_cu_function run, run_routed, put, signals, sum_f32, sum_f16, sum_bf16;
+    wf_cu_function run, run_routed, put, move, signals, sum_f32, sum_f16, sum_bf16;
     wf_cu_function run_multicast, test_multicast; /* NULL in code for GPUs before sm_90 */
     bool launches_early; /* a kernel's launch may overlap the end of the one before it */
     wf_cu_stream stream; /* for set-up; nothing on it ever waits for a peer */
@@ -35,3 +35,8 @@ void wf_page_return(struct wf_gpu_module *module, struct wf_page *page);
 /* Queues stores of `bytes` from `data` to device address `to`, both in whole words. */
 enum wf_cause wf_gpu_put(const struct wf_gpu_module *module, void *to, const void *data,
                          size_t bytes, wf_cu_stream stream, struct wf_error *err);
+
+/* Waits for the set-up stream. That is so after an error too, which `cause` is, so that nothing is
+ * freed under work that was queued before it. */
+enum wf_cause wf_gpu_finish(const struct wf_gpu_module *module, enum wf_cause cause,
+                            struct wf_error *err);

@@ -30,9 +30,9 @@ enum wf_cause wf_gpu_multicast_fill(struct wf_gpu_engine *engine,
     float terms[WF_MAX_MULTICAST_RANKS * VECTOR_TERMS];
     for (int i = 0; i < (int)WF_LENGTH(terms); i++)
         terms[i] = term(place_of(engine, multicast), i);
-    return wf_gpu_engine_finish(
-        engine, wf_gpu_put(engine->module, own, terms, sizeof terms, engine->module->stream, err),
-        err);
+    return wf_gpu_finish(
+        engine->module,
+        wf_gpu_put(engine->module, own, terms, sizeof terms, engine->module->stream, err), err);
 }
 
 enum wf_cause wf_gpu_multicast_sum(struct wf_gpu_engine *engine,
@@ -46,11 +46,11 @@ enum wf_cause wf_gpu_multicast_sum(struct wf_gpu_engine *engine,
         .bytes = VECTOR_BYTES,
         .piece_bytes = VECTOR_BYTES,
     };
-    return wf_gpu_engine_finish(engine,
-                                WF_CU(err, cuLaunchKernel, engine->module->test_multicast, 1, 1, 1,
-                                      WF_WARP, 1, 1, 0, engine->module->stream,
-                                      (void *[]){ &slice }, NULL),
-                                err);
+    return wf_gpu_finish(engine->module,
+                         WF_CU(err, cuLaunchKernel, engine->module->test_multicast, 1, 1, 1,
+                               WF_WARP, 1, 1, 0, engine->module->stream, (void *[]){ &slice },
+                               NULL),
+                         err);
 }
 
 enum wf_cause wf_gpu_multicast_verify(struct wf_gpu_engine *engine,

@@ -4,25 +4,12 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-#include "base/clock.h"
 #include "control/control.h"
+#include "link/rest.h"
 
 /* After so much the peers' puts get a turn, and the posters their slots back. */
 #define BATCH_BYTES (512 * WF_KIB)
 #define BATCH_DESCRIPTORS 128
-
-#define SPIN_NS (20 * WF_US) /* a running peer answers within it */
-#define YIELD_NS WF_MS
-
-/* While a kernel could post, a nap delays it by at most this share of the quiet time before. */
-#define NAP_SHARE 64
-#define SHORTEST_NAP_NS (25 * WF_US)
-#define LONGEST_NAP_NS WF_MS
-
-/* While none could. The hint of that is not ordered after the last descriptor, hence the bound. */
-#define SLEEP_NS (250 * WF_MS)
-
-#define FAREWELL_NS (2 * WF_SECOND) /* for puts to a peer that has left to be settled */
 
 static_assert(WF_SIGNAL_WORDS * sizeof(uint64_t) <= WF_NET_FLAG_BYTES, "a signal is a flag");
 
@@ -95,7 +82,7 @@ static void see_off(struct wf_courier *courier)
         if (!peer->left_ns)
             peer->left_ns = wf_now_ns();
         if (wf_net_may_deliver(courier->net, rank) ||
-            (peer->unsettled && wf_control_elapsed_ns(peer->left_ns) < FAREWELL_NS))
+            (peer->unsettled && wf_control_elapsed_ns(peer->left_ns) < WF_FAREWELL_NS))
             continue;
         wf_control_lock();
         if (++proxy->farewells[rank] == proxy->request.queues) {
@@ -143,10 +130,9 @@ static bool kernels_could_post(const struct wf_courier *courier)
 static uint64_t length_of_rest(const struct wf_courier *courier, uint64_t now_ns)
 {
     if (!kernels_could_post(courier) && !owes_farewells(courier))
-        return SLEEP_NS;
+        return WF_SLEEP_NS;
     uint64_t active_ns = atomic_load_explicit(&courier->proxy->active_ns, memory_order_relaxed);
-    return wf_clamp((now_ns - wf_min(active_ns, now_ns)) / NAP_SHARE, SHORTEST_NAP_NS,
-                    LONGEST_NAP_NS);
+    return wf_nap_ns(now_ns - wf_min(active_ns, now_ns));
 }
 
 static void rest(struct wf_courier *courier, uint64_t most_ns)
@@ -171,9 +157,9 @@ void *wf_courier_run(void *argument)
         uint64_t now_ns = wf_now_ns();
         if (!since_ns)
             atomic_store_explicit(&proxy->active_ns, since_ns = now_ns, memory_order_relaxed);
-        else if (now_ns - since_ns >= YIELD_NS)
+        else if (now_ns - since_ns >= WF_YIELD_NS)
             rest(courier, length_of_rest(courier, now_ns));
-        else if (now_ns - since_ns >= SPIN_NS)
+        else if (now_ns - since_ns >= WF_SPIN_NS)
             sched_yield();
     }
     return NULL;

@@ -85,10 +85,7 @@ void wf_proxy_hang_up(struct wf_proxy *proxy)
 struct wf_path wf_proxy_inspect(struct wf_proxy *proxy, int peer)
 {
     struct wf_path worst = wf_net_inspect(proxy->couriers[0].net, peer);
-    for (int i = 1; i < proxy->running; i++) {
-        struct wf_path path = wf_net_inspect(proxy->couriers[i].net, peer);
-        if (path.cut_ns > worst.cut_ns || (!worst.cut_ns && path.stalled_ns > worst.stalled_ns))
-            worst = path;
-    }
+    for (int i = 1; i < proxy->running; i++)
+        worst = wf_path_worse(worst, wf_net_inspect(proxy->couriers[i].net, peer));
     return worst;
 }

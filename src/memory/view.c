@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static uint64_t span_bytes(const struct wf_view *view)
 {
@@ -90,6 +91,16 @@ enum wf_cause wf_view_pin(struct wf_view *view, struct wf_error *err)
     }
     view->pinned_base = pinned;
     return WF_OK;
+}
+
+enum wf_cause wf_view_create_pinned(struct wf_view *view, uint64_t bytes, struct wf_error *err)
+{
+    int fd;
+    WF_TRY(wf_view_create(view, NULL, 1, bytes, err));
+    WF_TRY(wf_segment_create(NULL, bytes, &fd, err));
+    enum wf_cause cause = wf_view_map(view, NULL, 0, fd, bytes, err);
+    close(fd);
+    return cause == WF_OK ? wf_view_pin(view, err) : cause;
 }
 
 void wf_view_abandon(struct wf_view *view)

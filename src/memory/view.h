@@ -36,6 +36,9 @@ enum wf_cause wf_view_pin(struct wf_view *view, struct wf_error *err);
 /* Unmaps all of a view on a GPU, and keeps its addresses. No kernel may be using it. */
 void wf_view_unmap(struct wf_view *view);
 
+/* One segment of zeros on the host, pinned. It needs wf_view_destroy even after an error. */
+enum wf_cause wf_view_create_pinned(struct wf_view *view, uint64_t bytes, struct wf_error *err);
+
 /* No kernel may be using it. For a pinned view the driver may wait for unrelated kernels. */
 void wf_view_destroy(struct wf_view *view);
 

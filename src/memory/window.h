@@ -1,5 +1,7 @@
 /* memory/window.h: memory that all ranks registered together, and that each has mapped. */
 #pragma once
+#include <weft/device/state.h>
+
 #include "control/gather.h"
 #include "memory/allocator.h"
 #include "memory/multicast.h"
@@ -14,8 +16,10 @@ struct wf_window {
     const char *start; /* of this rank's registered range */
     uint64_t bytes;
     const char *origin;  /* of the allocation around it; offsets in the view count from here */
-    struct wf_view view; /* of nothing, if some rank's memory cannot be mapped */
+    struct wf_view view; /* of this host's ranks; of nothing, if one's memory cannot be mapped */
+    bool whole;          /* the view has all ranks */
     struct wf_window_extent *extents; /* one for each rank */
+    struct weft_extent *reach; /* on a GPU: the same for kernels; this rank's start is never NULL */
     struct wf_allocation *allocation;
     char *multicast; /* the multicast address of `start`, on all ranks or on none */
     struct wf_binding *binding;
@@ -24,10 +28,10 @@ struct wf_window {
 struct wf_window_request {
     struct wf_session *session;
     const struct wf_device *device;
-    int ranks;
+    int rank, ranks;
     const void *start;
     uint64_t bytes;
-    bool mappable; /* false on any rank leaves the window unmapped on all */
+    bool mappable; /* false on any rank leaves the window unmapped on its host */
 };
 
 /* Collective; fails on all ranks or on none. `cause` is as for wf_session_gather. */

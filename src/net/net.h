@@ -84,5 +84,10 @@ struct wf_path {
     struct wf_address_text address;
 };
 
+static inline struct wf_path wf_path_worse(struct wf_path a, struct wf_path b)
+{
+    return b.cut_ns > a.cut_ns || (!a.cut_ns && b.stalled_ns > a.stalled_ns) ? b : a;
+}
+
 /* The ages count from the first call that saw each trouble. */
 struct wf_path wf_net_inspect(struct wf_net *net, int peer);

@@ -118,19 +118,36 @@ enum wf_cause wf_device_bind(const struct wf_settings *settings, int local_rank,
     return WF_CU(err, cuCtxSetCurrent, device.context);
 }
 
-bool wf_device_may_reach(const struct wf_device *device, const struct wf_cu_uuid *peer)
+/* -1 for a GPU that this process cannot see. */
+static int ordinal_of(const struct wf_cu_uuid *wanted)
 {
     int gpus = 0;
     WF_CU_CODE(cuDeviceGetCount, &gpus);
-    for (int other = 0; other < gpus; other++) {
+    for (int ordinal = 0; ordinal < gpus; ordinal++) {
         struct wf_cu_uuid uuid;
-        int able = 0;
-        if (other != device->ordinal &&
-            WF_CU_CODE(cuDeviceGetUuid, &uuid, other) == WF_CU_SUCCESS &&
-            memcmp(&uuid, peer, sizeof uuid) == 0)
-            return WF_CU_CODE(cuDeviceCanAccessPeer, &able, device->ordinal, other) ==
-                       WF_CU_SUCCESS &&
-                   able;
+        if (WF_CU_CODE(cuDeviceGetUuid, &uuid, ordinal) == WF_CU_SUCCESS &&
+            memcmp(&uuid, wanted, sizeof uuid) == 0)
+            return ordinal;
     }
-    return true;
+    return -1;
+}
+
+bool wf_device_may_reach(const struct wf_device *device, const struct wf_cu_uuid *peer)
+{
+    int other = ordinal_of(peer), able = 0;
+    return other < 0 || other == device->ordinal ||
+           (WF_CU_CODE(cuDeviceCanAccessPeer, &able, device->ordinal, other) == WF_CU_SUCCESS &&
+            able);
+}
+
+bool wf_device_has_atomics_with(const struct wf_device *device, const struct wf_cu_uuid *peer)
+{
+    if (memcmp(&device->facts.uuid, peer, sizeof *peer) == 0)
+        return true;
+    int other = ordinal_of(peer), able = 0;
+    return other >= 0 &&
+           WF_CU_CODE(cuDeviceGetP2PAttribute, &able,
+                      WF_CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, device->ordinal,
+                      other) == WF_CU_SUCCESS &&
+           able;
 }

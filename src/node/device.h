@@ -48,6 +48,9 @@ enum wf_cause wf_device_bind(const struct wf_settings *settings, int local_rank,
  * process cannot see gives true: only trying tells. */
 bool wf_device_may_reach(const struct wf_device *device, const struct wf_cu_uuid *peer);
 
+/* Whether atomics on that GPU's memory work from this one, as over NVLink. False if unknown. */
+bool wf_device_has_atomics_with(const struct wf_device *device, const struct wf_cu_uuid *peer);
+
 /* Whether both the driver and that GPU do. It makes no multicast call, so it cannot block in one.
  */
 bool wf_device_offers_multicast(int ordinal);

@@ -29,7 +29,8 @@ enable_language(CXX)
 
 file(GLOB sources CONFIGURE_DEPENDS driver/*.c)
 add_library(stub_driver SHARED ${sources} driver/switch.S driver/kernels.cpp)
-target_include_directories(stub_driver PRIVATE shim ${PROJECT_SOURCE_DIR}/src PUBLIC driver)
+target_include_directories(stub_driver PRIVATE shim ${PROJECT_SOURCE_DIR}/src
+                           ${PROJECT_SOURCE_DIR}/include PUBLIC driver)
 target_include_directories(stub_driver SYSTEM PUBLIC ${WEFT_CUDA_HEADERS})
 target_link_libraries(stub_driver PRIVATE Threads::Threads)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
@@ -76,3 +77,29 @@ if(TARGET nccl)
   # A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH choose another copy of the stub.
   target_link_options(stub_client PRIVATE LINKER:--enable-new-dtags)
 endif()
+
+# A program with kernels of its own, compiled as host code; see cmake/programs.cmake.
+add_library(stub_runtime STATIC guests/runtime.c)
+target_link_libraries(stub_runtime PUBLIC stub_driver)
+function(add_guest_program name)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  add_executable(${name})
+  foreach(source IN LISTS ARGN)
+    get_filename_component(stem ${source} NAME_WE)
+    set(rewritten ${CMAKE_CURRENT_BINARY_DIR}/${name}_${stem}.cpp)
+    add_custom_command(
+      OUTPUT ${rewritten}
+      COMMAND ${CMAKE_COMMAND} -DIN=${source} -DOUT=${rewritten} -P ${here}/guests/rewrite.cmake
+      DEPENDS ${source} ${here}/guests/rewrite.cmake
+      VERBATIM)
+    target_sources(${name} PRIVATE ${rewritten})
+  endforeach()
+  target_include_directories(${name} BEFORE PRIVATE ${here}/shim ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(${name} SYSTEM PRIVATE ${WEFT_CUDA_HEADERS}/cccl)
+  target_compile_options(${name} PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas
+                         -fno-sanitize=all -fsanitize=alignment -fsanitize-undefined-trap-on-error
+                         -include ${here}/guests/cuda_as_host.h)
+  target_link_libraries(${name} PRIVATE nccl stub_runtime Threads::Threads)
+  target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
+  set_target_properties(${name} PROPERTIES CXX_STANDARD 17)
+endfunction()

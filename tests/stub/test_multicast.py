@@ -50,7 +50,7 @@ def test_every_rank_tests_the_object_and_binds_its_windows_at_the_same_offsets(
     assert passes(result) == [width] * count
     offsets = [[at for gpu, at in report.bindings if gpu == rank] for rank in range(count)]
     assert offsets == [offsets[0]] * count
-    assert len(offsets[0]) == 3 or count > width
+    assert len(offsets[0]) == 3
 
 
 SUMS = ["all_reduce", "short_slices", "f16", "bf16", "shifted", "graph"]

@@ -6,7 +6,7 @@ struct team {
     int ranks, rank, stride;
 };
 
-static const char device_api[] = "use the host's collectives";
+static const char device_api[] = "use the device API of NCCL 2.28";
 static const char no_tls[] = "Weft's traffic is not encrypted, so keep it on a network of your own";
 
 static ncclResult_t refuse(const char *function, const char *advice)
@@ -20,28 +20,12 @@ static ncclResult_t refuse(const char *function, const char *advice)
  * never valid. */
 /* clang-format off */
 #define MISSING(X) \
-    X(ncclResult_t, ncclDevCommCreate, result, device_api) \
-    X(ncclResult_t, ncclDevCommDestroy, result, device_api) \
     X(ncclResult_t, ncclCommQueryProperties, result, device_api) \
-    X(ncclResult_t, ncclWinGetUserPtr, result, device_api) \
-    X(ncclResult_t, ncclGetLsaDevicePointer, result, device_api) \
-    X(ncclResult_t, ncclGetPeerDevicePointer, result, device_api) \
-    X(ncclResult_t, ncclGetMultimemDevicePointer, result, device_api) \
-    X(ncclResult_t, ncclGetLsaMultimemDevicePointer, result, device_api) \
-    X(ncclResult_t, ncclLsaBarrierCreateRequirement, result, device_api) \
-    X(ncclResult_t, ncclGinBarrierCreateRequirement, result, device_api) \
-    X(ncclResult_t, ncclLLA2ACreateRequirement, result, device_api) \
     X(ncclResult_t, ncclGinOutboxCreateRequirement, result, device_api) \
     X(ncclResult_t, ncclGinInboxA2ACreateRequirement, result, device_api) \
     X(ncclResult_t, ncclGetCftDeviceLeInfo, result, device_api) \
     X(ncclResult_t, ncclGetPeerDeviceLeInfo, result, device_api) \
     X(ncclResult_t, ncclGetMultimemDeviceLeInfo, result, device_api) \
-    X(int, ncclLLA2ACalcSlots, -1, device_api) \
-    X(int, ncclTeamRankToWorld, -1, device_api) \
-    X(int, ncclTeamRankToLsa, -1, device_api) \
-    X(struct team, ncclTeamWorld, (struct team){ 0 }, device_api) \
-    X(struct team, ncclTeamLsa, (struct team){ 0 }, device_api) \
-    X(struct team, ncclTeamRail, (struct team){ 0 }, device_api) \
     X(struct team, ncclTeamCft, (struct team){ 0 }, device_api) \
     X(struct team, ncclTeamCftMultimem, (struct team){ 0 }, device_api) \
     X(ncclResult_t, ncclSetEncryption, result, no_tls)

@@ -1,5 +1,6 @@
 /* gpu/kernels/kernels.cu: the entry points. gpu/arguments.h says what each one does. */
 #include "gpu/kernels/collectives.cuh"
+#include "gpu/kernels/mover.cuh"
 #include "gpu/kernels/multicast.cuh"
 #include "gpu/kernels/routed_channel.cuh"
 #include "gpu/kernels/routed_links.cuh"
@@ -126,4 +127,9 @@ WF_KERNEL(wf_put, wf_put_arguments)
 {
     for (uint32_t i = wf_thread(); i < arguments.count; i += wf_threads())
         wf_store_relaxed(&arguments.to[i], arguments.words[i]);
+}
+
+WF_KERNEL(wf_move, wf_move_arguments)
+{
+    run_mover(arguments.state);
 }

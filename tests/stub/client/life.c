@@ -163,6 +163,9 @@ void run_deregister_under_graph(struct team *team)
 {
     check_nccl(crew_init(team), "init");
     buffers_create(team, true);
+    check_nccl(windows_register(team, 1),
+               "registration"); /* It makes the directory, which stays. */
+    windows_deregister(team);
     long without_windows = stub_held();
     check_nccl(windows_register(team, 2), "registration");
     graphs_begin(team, 0);

@@ -114,6 +114,18 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice device,
+                                 CUdevice peer)
+{
+    CALL(0);
+    TRY(device_check(device));
+    TRY(device_check(peer));
+    if (attribute != CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED || device == peer)
+        return MISUSE(CUDA_ERROR_INVALID_VALUE, "the stub lacks this attribute, or it is one GPU");
+    *value = settings.peer_atomics;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceCanAccessPeer(int *able, CUdevice device, CUdevice peer)
 {
     CALL(0);

@@ -1,4 +1,5 @@
 /* fibers.c: the threads of a block take turns, and switch only at polls and barriers. */
+#include "guest.h"
 #include "stub.h"
 
 #include <stdlib.h>
@@ -8,13 +9,15 @@
 #define WARP 32
 #define STACK_BYTES ((32 << 10) + 192) /* The odd part spreads the stacks over the cache. */
 #define SAVED_REGISTERS 6
+#define NAMED_BARRIERS 16
+#define VARIABLES 16
 
 void fiber_switch(void **save, void *resume);
 
 struct fiber {
     void *stack_pointer;
     struct fiber *next; /* in the queue that it is in */
-    uint32_t outcome;   /* of its last barrier */
+    uint64_t outcome;   /* of its last barrier */
 };
 
 struct fiber_queue {
@@ -24,7 +27,8 @@ struct fiber_queue {
 struct barrier {
     struct fiber_queue waiting;
     unsigned arrived;
-    uint32_t bits;
+    uint32_t mask; /* of the lanes that it is for, while some wait */
+    uint64_t bits;
 };
 
 struct block {
@@ -32,7 +36,13 @@ struct block {
     char *stacks;
     struct fiber fibers[STUB_MAX_THREADS];
     struct fiber_queue runnable, paused;
-    struct barrier whole, warps[STUB_MAX_THREADS / WARP];
+    struct barrier named[NAMED_BARRIERS]; /* The first is the whole block's. */
+    struct barrier lanes[STUB_MAX_THREADS / WARP][WARP / 2];
+    struct variable {
+        const void *key;
+        size_t at;
+    } variables[VARIABLES];
+    size_t shared_bytes;
     unsigned alive;
 };
 
@@ -95,7 +105,7 @@ void fiber_pause(void)
     switch_away(&fiber->stack_pointer);
 }
 
-static uint32_t meet(struct barrier *barrier, unsigned members, uint32_t bits)
+static uint64_t meet(struct barrier *barrier, unsigned members, uint64_t bits)
 {
     struct fiber *fiber = &running_block->fibers[here.thread];
     barrier->bits |= bits;
@@ -117,12 +127,53 @@ static uint32_t meet(struct barrier *barrier, unsigned members, uint32_t bits)
 uint32_t fiber_meet_block(uint32_t bits)
 {
     here.progressed = true;
-    return meet(&running_block->whole, here.threads, bits);
+    return (uint32_t)meet(running_block->named, here.threads, bits);
 }
 
 uint32_t fiber_meet_warp(uint32_t bits)
 {
-    return meet(&running_block->warps[here.thread / WARP], WARP, bits);
+    return (uint32_t)stub_meet_lanes(UINT32_MAX, bits);
+}
+
+void stub_meet_warps(unsigned barrier, unsigned threads)
+{
+    if (barrier >= NAMED_BARRIERS)
+        kernel_fault("a barrier that does not exist");
+    meet(&running_block->named[barrier], threads, 0);
+}
+
+uint64_t stub_meet_lanes(uint32_t mask, uint64_t bits)
+{
+    struct barrier *all = running_block->lanes[here.thread / WARP], *chosen = NULL;
+    if (!(mask >> here.thread % WARP & 1))
+        kernel_fault("a mask of lanes without the caller's");
+    if (!(mask & (mask - 1)))
+        return bits;
+    for (struct barrier *barrier = all; barrier < all + WARP / 2; barrier++) {
+        if (barrier->mask == mask || (!barrier->mask && !chosen))
+            chosen = barrier;
+        if (barrier->mask == mask)
+            break;
+    }
+    if (!chosen)
+        kernel_fault("more sets of lanes than the stub can follow");
+    chosen->mask = mask;
+    return meet(chosen, (unsigned)__builtin_popcount(mask), bits);
+}
+
+void *stub_shared(const void *key, size_t bytes)
+{
+    struct block *block = running_block;
+    struct variable *variable = block->variables, *end = variable + VARIABLES;
+    while (variable < end && variable->key && variable->key != key)
+        variable++;
+    if (variable == end || (!variable->key && block->shared_bytes + bytes > STUB_SHARED_BYTES))
+        kernel_fault("too much shared memory");
+    if (!variable->key) {
+        *variable = (struct variable){ key, block->shared_bytes };
+        block->shared_bytes += (bytes + 15) / 16 * 16;
+    }
+    return block->shared + variable->at;
 }
 
 static struct block *block_take(void)
@@ -142,6 +193,8 @@ static struct block *block_take(void)
 static void block_start(struct block *block, unsigned threads, bool backwards)
 {
     memset(block->shared, 0xa5, sizeof block->shared);
+    memset(block->variables, 0, sizeof block->variables);
+    block->shared_bytes = 0;
     block->alive = threads;
     for (unsigned i = 0; i < threads; i++) {
         unsigned thread = backwards ? threads - 1 - i : i;

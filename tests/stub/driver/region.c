@@ -81,7 +81,7 @@ static struct region find_reachable(const void *address, int gpu)
 }
 
 /* Kernels call this all the time, so it remembers its last answers and then takes no lock. */
-void region_require(const void *address, int gpu)
+const struct region *region_reached(const void *address, int gpu)
 {
     static struct {
         struct region known[REMEMBERED];
@@ -94,6 +94,12 @@ void region_require(const void *address, int gpu)
     cache->revision = now;
     for (unsigned i = 0; i < cache->count && i < REMEMBERED; i++)
         if ((uintptr_t)address - (uintptr_t)cache->known[i].base < cache->known[i].bytes)
-            return;
-    cache->known[cache->count++ % REMEMBERED] = find_reachable(address, gpu);
+            return &cache->known[i];
+    cache->known[cache->count % REMEMBERED] = find_reachable(address, gpu);
+    return &cache->known[cache->count++ % REMEMBERED];
+}
+
+void region_require(const void *address, int gpu)
+{
+    region_reached(address, gpu);
 }

@@ -65,7 +65,7 @@ static CUresult check_node(CUgraphNode node)
         TRY(object_check(node->waits, EVENT));
     if (node->records)
         TRY(object_check(node->records, EVENT));
-    if (node->action.type == KERNEL)
+    if (node->action.type == KERNEL && node->action.function->module) /* A guest has none. */
         TRY(object_check(node->action.function->module, MODULE));
     return CUDA_SUCCESS;
 }

@@ -55,7 +55,7 @@ struct settings {
     int gpus[STUB_GPUS], device_count; /* by ordinal */
     int architecture, multiprocessors;
     size_t memory_bytes;
-    bool vmm, imports_hidden, fabric, imex, multicast;
+    bool vmm, imports_hidden, fabric, imex, multicast, peer_atomics;
     int multicast_misses;                                               /* a gpu, or -1 */
     bool no_peer[STUB_GPUS][STUB_GPUS], discards[STUB_GPUS][STUB_GPUS]; /* [accessor][owner] */
 };
@@ -287,6 +287,8 @@ struct region {
     struct physical *physical; /* of a mapping */
 };
 
+/* As region_require, and so without the lock. The result lasts until the next call. */
+const struct region *region_reached(const void *address, int gpu);
 struct region *region_add(const struct region *region);
 void region_remove(struct region *region);
 void region_grant(struct region *region, unsigned reachable_by);
