@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/log.h"
 #include "comm/gin.h"
 #include "comm/registry.h"
 #include "control/control.h"
@@ -173,8 +174,10 @@ void wf_device_api_settle(struct wf_comm *comm)
     wf_control_lock();
     struct wf_relay *relay = comm->monitor.device_waits.relay;
     wf_control_unlock();
-    if (relay)
-        wf_relay_settle(relay);
+    if (relay && !wf_relay_settle(relay))
+        wf_log(WF_LOG_ALWAYS, comm->rank,
+               "some GIN puts have not left this rank, and may be lost; end kernels with a flush, "
+               "which waits for that and names the peer");
 }
 
 enum wf_cause wf_device_comm_destroy(struct wf_comm *comm, void *window, struct wf_error *err)

@@ -10,6 +10,8 @@
 #define BUDGET_BYTES (24 * WF_MIB) /* for the rings of each direction */
 #define PAGE_BYTES (64 * WF_KIB)   /* the largest that a host may have */
 
+#define SETTLE_NS (5 * WF_SECOND)
+
 /* A slot may cost a put for its parcel, one for its payload, a flag, and another for its credit. */
 #define OVERHEAD_BYTES_A_SLOT 256
 
@@ -196,15 +198,17 @@ void wf_relay_wake(struct wf_relay *relay)
     wf_net_wake(relay->request.net);
 }
 
-void wf_relay_settle(struct wf_relay *relay)
+bool wf_relay_settle(struct wf_relay *relay)
 {
     uint64_t round = atomic_fetch_add_explicit(&relay->asked, 1, memory_order_release) + 1;
-    struct timespec pause = wf_timespec(wf_nap_ns(0));
+    uint64_t since_ns = wf_now_ns(), waited_ns = 0;
     wf_relay_wake(relay);
-    for (uint64_t end_ns = wf_now_ns() + WF_FAREWELL_NS;
-         atomic_load_explicit(&relay->answered, memory_order_relaxed) < round &&
-         !is_halted(relay) && wf_now_ns() < end_ns;)
+    while (atomic_load_explicit(&relay->answered, memory_order_relaxed) < round &&
+           !is_halted(relay) && (waited_ns = wf_now_ns() - since_ns) < SETTLE_NS) {
+        struct timespec pause = wf_timespec(wf_nap_ns(waited_ns));
         nanosleep(&pause, NULL);
+    }
+    return waited_ns < SETTLE_NS;
 }
 
 bool wf_relay_has_seen_off(struct wf_relay *relay, int rank)

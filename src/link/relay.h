@@ -64,8 +64,9 @@ void wf_relay_destroy(struct wf_relay *relay);
 /* After `users` has grown. */
 void wf_relay_wake(struct wf_relay *relay);
 
-/* Waits, for a short while at most, until what has been posted no longer depends on this rank. */
-void wf_relay_settle(struct wf_relay *relay);
+/* Waits until what has been posted no longer depends on this rank, or the relay has stopped. False
+ * if neither is so after some seconds. */
+bool wf_relay_settle(struct wf_relay *relay);
 
 /* Why it has stopped, or NULL. A fault of a peer's has that rank, and its text follows that name.
  */

@@ -27,9 +27,8 @@ enum stub_access { STUB_READ, STUB_WRITE, STUB_ATOMIC };
 /* Aborts the process where a GPU would fault, or an atomic might be lost. */
 void stub_require(const void *address, size_t alignment, enum stub_access access);
 
-int stub_multicast_members(const void *address, void **members); /* see control.h */
-
 #ifdef __cplusplus
+int stub_multicast_members(const void *address, void **members); /* see control.h */
 }
 
 template <class T> static inline T *stub_reached(T *at, bool written)
