@@ -9,9 +9,10 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     """Adds a line for each failure to the file $WEFT_TEST_FAILURES, for .ci/run to repeat."""
-    if not (path := os.environ.get("WEFT_TEST_FAILURES")):
+    path = os.environ.get("WEFT_TEST_FAILURES")
+    if not path or hasattr(config, "workerinput"):  # A worker of xdist passes its reports on.
         return
     with open(path, "a", errors="backslashreplace") as file:
         for report in terminalreporter.getreports("failed") + terminalreporter.getreports("error"):

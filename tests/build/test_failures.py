@@ -45,14 +45,17 @@ def test_a_failed_check_of_the_doctor_is_in_the_first_line(message_of):
     assert lines[0] == "exit status 1: b: c25: broken"
 
 
-def test_ci_names_the_failed_tests_just_above_its_table(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--numprocesses=1"]], ids=["alone", "with a worker"])
+def test_ci_names_the_failed_tests_just_above_its_table(tmp_path, flags):
     """In a copy, whose step "includes" runs the sample."""
+    if flags:
+        pytest.importorskip("xdist")
     for name in (".ci/run", "tests/conftest.py", "tests/harness.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, tmp_path / name)
     (tmp_path / "tests/test_sample.py").write_text(SAMPLE)
     (tmp_path / "tools").mkdir()
-    words = [sys.executable, "-m", "pytest", "--rootdir=.", "tests"]
+    words = [sys.executable, "-m", "pytest", "--rootdir=.", *flags, "tests"]
     (tmp_path / "tools/check_includes.py").write_text(f"import os; os.execv({words[0]!r}, {words})")
     result = run(tmp_path / ".ci/run", "includes", check=False, PYTEST_ADDOPTS=None)
     heading, bad, unready, rule, step, total = result.stdout.splitlines()[-6:]
