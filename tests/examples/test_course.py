@@ -4,14 +4,17 @@ import re
 import signal
 
 import pytest
+from device.jobs import everywhere
 from harness import BUILD, ROOT, WEFT, run
 from stub import stub
 
 FOLDER = ROOT / "examples"
 PAGE = (FOLDER / "README.md").read_text()
 SHOWN = dict(re.findall(r"```console\n\$ (.*)\n([^`]*)```", PAGE))
+WITH_KERNELS = sorted(source.stem for source in FOLDER.glob("device/*.cu"))
+IN_C = [command for command in SHOWN if not command.endswith(tuple(WITH_KERNELS))]
 # tests/recovery runs the training on GPUs.
-ON_GPUS = [command for command in SHOWN if not re.search("oshrun|train_", command)]
+ON_GPUS = [command for command in IN_C if not re.search("oshrun|train_", command)]
 TOOLS = {"weft": WEFT, "oshrun": BUILD / "libexec/weft/oshrun"}
 
 
@@ -34,11 +37,12 @@ def check(command, *run_options, wrapper=(), **settings):
 
 
 def test_the_page_shows_every_example_and_its_links_lead_to_files():
-    assert sorted(map(name_of, SHOWN)) == sorted(source.stem for source in FOLDER.glob("*.c"))
+    names = [source.stem for source in FOLDER.glob("*.c")] + WITH_KERNELS
+    assert sorted(map(name_of, SHOWN)) == sorted(names)
     assert [to for to in re.findall(r"]\(([^)#]+)", PAGE) if not (FOLDER / to).exists()] == []
 
 
-@pytest.mark.parametrize("command", SHOWN, ids=name_of)
+@pytest.mark.parametrize("command", IN_C, ids=name_of)
 def test_an_example_on_the_cpu(command):
     check(command)
 
@@ -58,3 +62,30 @@ def test_a_rank_is_replaced_across_hosts():
     """`weft run` has one machine, so these hosts are values of NCCL_HOSTID."""
     (command,) = (it for it in SHOWN if name_of(it) == "replace_a_rank")
     check(command, wrapper=["sh", "-c", 'NCCL_HOSTID=$((RANK % 3)) exec "$0" "$@"'])
+
+
+def run_kernels(device, name, ranks, ranks_a_host):
+    """Gives the ranks' lines in order. A program fails by itself if a value is wrong."""
+    program, options, settings = BUILD / "examples" / name, [], {"WEFT_DEVICE": "gpu"}
+    if device == "stub":
+        program, options, settings = f"{program}_on_stub", ["--no-mps"], stub.settings()
+    wrapper = ["sh", "-c", f'NCCL_HOSTID=$((RANK / {ranks_a_host})) exec "$0"']
+    result = run(WEFT, "run", "-n", ranks, *options, *wrapper, program, **settings)
+    assert not result.stderr, result
+    return sorted(result.stdout.splitlines())
+
+
+@everywhere
+@pytest.mark.parametrize("name", WITH_KERNELS)
+def test_an_example_with_kernels(device, name):
+    assert run_kernels(device, name, 2, 2) == SHOWN[f"weft run -n 2 ./{name}"].splitlines()
+
+
+@everywhere
+@pytest.mark.parametrize(("ranks", "team"), [(2, 1), (4, 4), (4, 2), (4, 1)])
+@pytest.mark.parametrize("name", WITH_KERNELS)
+def test_an_example_with_kernels_in_other_teams(device, name, ranks, team):
+    lines = run_kernels(device, name, ranks, team)
+    assert len(lines) == ranks
+    for rank, line in enumerate(lines):
+        assert re.match(rf"rank {rank}, in a team of {team}: [1-9]\d+ values are right", line)

@@ -46,6 +46,11 @@ cudaError_t cudaGetDeviceCount(int *count)
     return noted(result == CUDA_SUCCESS ? cuDeviceGetCount(count) : result);
 }
 
+cudaError_t cudaPeekAtLastError(void)
+{
+    return last_error;
+}
+
 cudaError_t cudaGetLastError(void)
 {
     cudaError_t error = last_error;
