@@ -8,6 +8,7 @@
 #include "comm/registry.h"
 #include "control/control.h"
 #include "diag/ending.h"
+#include "link/rest.h"
 
 static const char step[] = "creating a device communicator";
 
@@ -188,6 +189,19 @@ enum wf_cause wf_device_comm_destroy(struct wf_comm *comm, void *window, struct 
     return WF_OK;
 }
 
+void wf_device_api_await_landing(struct wf_comm *comm)
+{
+    const _Atomic uint64_t *backlog = &comm->device_api.backlog;
+    uint64_t first = atomic_load_explicit(backlog, memory_order_acquire), since_ns = wf_now_ns();
+    struct wf_error ignored;
+    while (wf_backlog_landed_between(first, atomic_load_explicit(backlog, memory_order_acquire)) <
+               wf_backlog_waiting(first) &&
+           wf_now_ns() - since_ns < WF_FAREWELL_NS && wf_comm_error(comm, &ignored) == WF_OK) {
+        struct timespec pause = wf_timespec(wf_nap_ns(wf_now_ns() - since_ns));
+        nanosleep(&pause, NULL);
+    }
+}
+
 bool wf_device_api_is_busy(struct wf_comm *comm)
 {
     wf_control_lock();
@@ -203,7 +217,8 @@ bool wf_device_api_stop(struct wf_comm *comm, bool lost)
     struct wf_device_api *api = &comm->device_api;
     wf_mover_destroy(api->mover, lost);
     api->mover = NULL;
-    bool in_order = wf_ending_was_orderly(&comm->monitor.error);
+    bool in_order =
+        wf_ending_was_orderly(&comm->monitor.error) && !wf_monitor_is_revoked(&comm->monitor);
     return lost || !api->was_used ||
            (in_order && atomic_load_explicit(&api->users, memory_order_relaxed) == 0) ||
            WF_CU_CODE(cuCtxSynchronize, ) == WF_CU_SUCCESS;

@@ -51,6 +51,10 @@ enum wf_cause wf_device_comm_destroy(struct wf_comm *comm, void *window, struct 
 /* That wait alone. The caller holds a reference. */
 void wf_device_api_settle(struct wf_comm *comm);
 
+/* After a window has left the targets: waits a little for the puts that had come before to land,
+ * since the program may now reuse its memory. */
+void wf_device_api_await_landing(struct wf_comm *comm);
+
 /* Why ncclDevCommCreate must fail, if it must. The same on all ranks of a host. */
 enum wf_cause wf_device_api_check(const struct wf_comm *comm, struct wf_error *err);
 

@@ -119,8 +119,10 @@ static bool remove_entry(struct wf_comm *comm, const void *handle, bool has_reso
         entry->removed = true;
     }
     pthread_mutex_unlock(&comm->lock);
-    if (found)
+    if (found) {
+        wf_device_api_await_landing(comm);
         wf_registry_sweep(comm);
+    }
     return found;
 }
 

@@ -32,7 +32,7 @@ struct wf_window_facts {
 enum wf_cause wf_registry_describe(struct wf_comm *comm, const void *handle, int peer,
                                    struct wf_window_facts *out, struct wf_error *err);
 
-/* Local, and never wait: the mappings go once nothing can be using them. */
+/* Local, and wait for no peer: the mappings go once nothing can be using them. */
 enum wf_cause wf_registry_remove_resources(struct wf_comm *comm, void *handle,
                                            struct wf_error *err);
 enum wf_cause wf_registry_remove_window(struct wf_comm *comm, void *handle, struct wf_error *err);

@@ -30,6 +30,7 @@ struct ncclWindow_vidmem wf_window_entry_record(const struct wf_comm *comm,
         .id = entry->serial,
         .start = (char *)window->start,
         .bytes = window->bytes,
+        .local = window->reach[comm->rank].start,
     };
 }
 

@@ -167,6 +167,7 @@ struct wf_cu_launch { /* CUlaunchConfig */
     X(cuMemcpyAsync, , (void *, const void *, size_t, wf_cu_stream)) \
     X(cuPointerGetAttribute, , (void *, int, const void *)) \
     X(cuStreamCreate, , (wf_cu_stream *, unsigned)) \
+    X(cuStreamCreateWithPriority, , (wf_cu_stream *, unsigned, int)) \
     X(cuStreamDestroy, _v2, (wf_cu_stream)) \
     X(cuStreamSynchronize, , (wf_cu_stream)) \
     X(cuStreamGetId, , (wf_cu_stream, wf_cu_id *)) \

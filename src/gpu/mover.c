@@ -12,6 +12,10 @@
 
 #define LONG_BACKLOG 64 /* deliveries, with which a thread that waits alone cannot keep up */
 
+#define BLOCKED_NS (5 * WF_SECOND)
+#define EXIT_PATIENCE_NS (250 * WF_MS)
+#define HIGHEST_PRIORITY INT16_MIN /* The driver takes the nearest that there is. */
+
 struct wf_mover {
     struct wf_mover_request request;
     wf_cu_stream stream;
@@ -20,6 +24,20 @@ struct wf_mover {
     pthread_t thread;
     atomic_bool stopping;
 };
+
+/* Launches share it. The process's exit takes it for good, before the driver goes. */
+static pthread_rwlock_t driver_is_there = PTHREAD_RWLOCK_INITIALIZER;
+
+static void shut_out_launches(void)
+{
+    struct timespec until = wf_wall_deadline(EXIT_PATIENCE_NS);
+    pthread_rwlock_timedwrlock(&driver_is_there, &until);
+}
+
+static void prepare_for_exit(void)
+{
+    atexit(shut_out_launches);
+}
 
 static struct weft_watch *watch_of(const struct wf_mover *mover)
 {
@@ -41,13 +59,32 @@ static enum wf_cause launch_if_idle(struct wf_mover *mover, struct wf_error *err
     return WF_CU(err, cuEventRecord, mover->ended, mover->stream);
 }
 
-static enum wf_cause launch(struct wf_mover *mover, struct wf_error *err)
+static enum wf_cause launch_in_context(struct wf_mover *mover, struct wf_error *err)
 {
     struct wf_cu_scope scope;
+    if (wf_gpu_module_is_lost(mover->request.directory->module, mover->request.context))
+        return wf_fail(err, WF_CUDA, WF_THIS_RANK, NULL, "the CUDA context has been reset");
     WF_TRY(wf_cu_enter(&scope, mover->request.context, err));
     enum wf_cause cause = launch_if_idle(mover, err);
     wf_cu_leave(&scope);
     return cause;
+}
+
+static enum wf_cause launch(struct wf_mover *mover, struct wf_error *err)
+{
+    if (pthread_rwlock_tryrdlock(&driver_is_there) != 0)
+        return WF_OK;
+    enum wf_cause cause = launch_in_context(mover, err);
+    pthread_rwlock_unlock(&driver_is_there);
+    return cause;
+}
+
+static void warn_of_blockage(const struct wf_mover *mover, uint32_t waiting)
+{
+    wf_log(WF_LOG_ALWAYS, mover->request.rank,
+           "%u GIN puts from other hosts have waited %d s to land, because no kernel waits for a "
+           "signal and Weft's own cannot start; leave room on the GPU for a block of %d threads",
+           waiting, (int)(BLOCKED_NS / WF_SECOND), WF_MOVER_THREADS);
 }
 
 static bool is_over(const struct wf_mover *mover)
@@ -62,17 +99,23 @@ static void *run(void *argument)
     const struct wf_mover_request *request = &mover->request;
     struct wf_error err;
     prctl(PR_SET_TIMERSLACK, (unsigned long)WF_US);
-    for (uint64_t active_ns = wf_now_ns(), before = 0; !is_over(mover);) {
+    for (uint64_t active_ns = wf_now_ns(), before = 0, neglected_ns = 0; !is_over(mover);) {
         uint64_t backlog = atomic_load_explicit(request->backlog, memory_order_relaxed);
         uint32_t waiting = wf_backlog_waiting(backlog), had = wf_backlog_waiting(before);
         bool wanted = weft_load_relaxed(&watch_of(mover)->wants_help);
-        bool neglected = had > 0 && backlog - waiting == before - had;
+        bool neglected = had > 0 && wf_backlog_landed_between(before, backlog) == 0;
         if ((wanted || neglected || waiting >= LONG_BACKLOG) && launch(mover, &err) != WF_OK) {
             wf_log(WF_LOG_ALWAYS, request->rank,
                    "from now on GIN puts are slower, and land only while a kernel waits for a "
                    "signal, because %s",
                    err.what);
             break;
+        }
+        if (!neglected) {
+            neglected_ns = wf_now_ns();
+        } else if (neglected_ns && wf_now_ns() - neglected_ns > BLOCKED_NS) {
+            warn_of_blockage(mover, waiting);
+            neglected_ns = 0;
         }
         if (wanted || backlog != before)
             active_ns = wf_now_ns();
@@ -97,7 +140,10 @@ static void free_mover(struct wf_mover *mover)
 
 static enum wf_cause start(struct wf_mover *mover, struct wf_error *err)
 {
-    WF_TRY(WF_CU(err, cuStreamCreate, &mover->stream, WF_CU_STREAM_NON_BLOCKING));
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, prepare_for_exit);
+    WF_TRY(WF_CU(err, cuStreamCreateWithPriority, &mover->stream, WF_CU_STREAM_NON_BLOCKING,
+                 HIGHEST_PRIORITY));
     WF_TRY(WF_CU(err, cuEventCreate, &mover->ended, WF_CU_EVENT_DISABLE_TIMING));
     return wf_thread_start(&mover->thread, "weft-mover", run, mover, err);
 }

@@ -52,6 +52,11 @@ static inline uint32_t wf_backlog_waiting(uint64_t backlog)
     return (uint32_t)backlog;
 }
 
+static inline uint32_t wf_backlog_landed_between(uint64_t earlier, uint64_t later)
+{
+    return (uint32_t)((later >> 32) - (earlier >> 32));
+}
+
 /* Takes over the network, whatever the outcome. */
 enum wf_cause wf_relay_create(const struct wf_relay_request *request, struct wf_relay **out,
                               struct wf_error *err);

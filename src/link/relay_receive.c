@@ -75,7 +75,7 @@ static void show_backlog(const struct wf_relay *relay)
 {
     atomic_store_explicit(relay->request.backlog,
                           wf_backlog(relay->landed, relay->delivered - relay->landed),
-                          memory_order_relaxed);
+                          memory_order_release);
 }
 
 /* Under the lock, so that the backlog counts all deliveries to a window once that is removed. */

@@ -196,6 +196,40 @@ __global__ void meet_often(ncclDevComm comm, ncclGinBarrierHandle handle, ncclSy
     }
 }
 
+/* Four blocks share an index, each with a context of its own. The rail's barriers serve the world
+ * and the rail in turn, and nothing spills over into the signals. */
+__global__ void meet_by_context(ncclDevComm comm, ncclSymPtr<int> cells, int *verdict)
+{
+    const ncclGin gin(comm, blockIdx.x % 4);
+    const ncclTeam world = ncclTeamWorld(comm);
+    cells += blockIdx.x * world.nRanks;
+    for (int round = 1; round <= 3; round++) {
+        ncclGinBarrierSession<ncclCoopThread> barrier({}, gin, world, comm.railGinBarrier,
+                                                      blockIdx.x / 4);
+        for (unsigned i = 0; i < 20 * (blockIdx.x + comm.rank) % 70; i++)
+            __nanosleep(1000);
+        for (int peer = 0; peer < world.nRanks; peer++)
+            gin.putValue(world, peer, cells + comm.rank, round);
+        barrier.sync({}, BOTH, ncclGinFenceLevel::Relaxed);
+        for (int peer = 0; peer < world.nRanks; peer++)
+            CHECK(cells.localPtr()[peer] == round);
+        barrier.sync({}, BOTH, ncclGinFenceLevel::Relaxed);
+        ncclGinBarrierSession<ncclCoopThread>({}, gin, ncclTeamTagRail(), blockIdx.x / 4)
+            .sync({}, BOTH, ncclGinFenceLevel::Relaxed);
+    }
+    CHECK(gin.readSignal(0) == 0);
+}
+
+CASE(barriers_by_context)
+{
+    ncclDevCommRequirements wanted = {};
+    wanted.railGinBarrierCount = 2;
+    wanted.ginSignalCount = 1;
+    const ncclDevComm device = self.device(wanted);
+    meet_by_context<<<8, 1, 0, self.stream>>>(device, self.window(4096).handle, self.verdict);
+    self.sync();
+}
+
 __global__ void meet_in_parts(ncclDevComm comm)
 {
     ncclBarrierSession<ncclCoopCta>({}, ncclTeamTagLsa(), comm, blockIdx.x)

@@ -56,6 +56,7 @@ __global__ void check_pointers(ncclDevComm comm, ncclSymPtr<int> cells, ncclTeam
     barrier.sync({}, cuda::memory_order_acq_rel);
     for (int peer = 0; peer < lsa.nRanks; peer++)
         CHECK(cells.localPtr()[peer] == 100 + ncclTeamRankToWorld(comm, lsa, peer));
+    CHECK(cells.localPtr() == cells.lsaPtr(lsa.rank));
     CHECK((cells + 7u) - (cells - 2l) == 9 && cells + 1 != cells && cells + 1 - 1 == cells);
     barrier.sync({}, cuda::memory_order_acq_rel);
 }

@@ -8,7 +8,7 @@ from unit.cases import each_case, run_case
 
 from device.jobs import everywhere, run_cases
 
-GIN = ("signals_and_counters", "gin_barriers_in_a_graph")
+GIN = ("signals_and_counters", "gin_barriers_in_a_graph", "barriers_by_context")
 
 
 def ordering(device, seed):
@@ -44,6 +44,11 @@ def test_gin_keeps_its_order_on_any_layout(device, hosts):
 @everywhere
 def test_gin_keeps_its_order_in_rings_that_are_always_full(device):
     assert not run_cases(device, "ab", *GIN, ordering(device, 5), WEFT_QUEUE_SLOTS=4)
+
+
+@pytest.mark.parametrize("hosts", ["aa", "ab"])
+def test_kernels_that_wait_need_no_mover(hosts):
+    assert not run_cases("stub", hosts, *GIN, "ordering", STUB_STARVED="wf_move")
 
 
 def test_signals_need_no_atomics_between_gpus():

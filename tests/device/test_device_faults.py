@@ -1,5 +1,6 @@
 """What Weft says when a program's kernel makes a mistake, or waits in vain."""
 
+import contextlib
 import re
 import subprocess
 
@@ -32,7 +33,27 @@ WAITS = {
     "signal": "GIN signal 5",
     "slot": "all-to-all slot 7",
     "room": "GIN put",
+    "counter": "GIN counter 1",
 }
+
+
+@contextlib.contextmanager
+def started(device, hosts, case, **settings):
+    """A case that goes on once its input ends, and must then succeed."""
+    words, keywords = command(device, harness.program("device_cases"), **settings)
+    with subprocess.Popen(
+        [*words, hosts, case],
+        env=harness.environment(**keywords),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as job:
+        try:
+            yield job
+            output, _ = job.communicate(timeout=DEADLINE_S)
+            assert job.returncode == 0, output
+        finally:
+            job.kill()
 
 
 @everywhere
@@ -77,19 +98,21 @@ def test_a_rank_that_is_done_may_leave_while_others_wait_for_signals(device):
 @everywhere
 @pytest.mark.parametrize(
     ("hosts", "wait", "verdict"),
-    [("aaa", "lsa_barrier", "2 ranks wait for rank 1 "), ("ab", "signal", ".*rank 1")],
+    [
+        ("aaa", "lsa_barrier", "2 ranks wait for rank 1 "),
+        ("ab", "signal", ".*rank 1"),
+        ("aa", "counter", ".*rank 1"),
+    ],
 )
 @alone
 def test_a_stuck_kernel_shows_in_the_status_until_it_is_revoked(device, hosts, wait, verdict):
-    words, settings = command(device, harness.program("device_cases"), WEFT_RAS_ENABLE=1)
-    with subprocess.Popen(
-        [*words, hosts, f"stuck={wait}"],
-        env=harness.environment(**settings),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    ) as job:
+    with started(device, hosts, f"stuck={wait}", WEFT_RAS_ENABLE=1) as job:
         assert read_line(job.stdout.fileno()).endswith("is waiting")
         text = await_verdict(f"{verdict}.*")
         assert WAITS[wait] in text, text
-        job.stdin.close()
-        assert job.wait(DEADLINE_S) == 0
+
+
+def test_puts_that_cannot_land_are_reported():
+    with started("stub", "ab", "unattended", STUB_STARVED="wf_move") as job:
+        line = read_line(job.stdout.fileno())
+        assert "rank 1: 1 GIN puts from other hosts have waited 5 s to land" in line

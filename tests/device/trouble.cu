@@ -145,6 +145,27 @@ CASE(late_put)
     self.comm = nullptr;
 }
 
+__global__ void poll_once(Stage stage)
+{
+    ncclGin(stage.comm, 0).readSignal(0);
+}
+
+/* Rank 1 runs no kernel until the test ends its input. */
+CASE(unattended)
+{
+    const Stage stage = set_stage(self);
+    if (self.rank == 0)
+        put_one<<<1, 1, 0, self.stream>>>(stage);
+    while (getchar() != EOF) {
+    }
+    if (self.rank == 1)
+        poll_once<<<1, 1, 0, self.stream>>>(stage);
+    self.sync();
+    int value;
+    CUDA(cudaMemcpy(&value, self.windows[0].start + 16, sizeof value, cudaMemcpyDeviceToHost));
+    EXPECT(value == 7 * self.rank, "it is %d", value);
+}
+
 /* After its release it uses the window, which must still be there. */
 __global__ void wait_in(Stage stage, int which)
 {
@@ -161,6 +182,8 @@ __global__ void wait_in(Stage stage, int which)
     else if (which == 3)
         ncclLLA2ASession<ncclCoopCta>(block, stage.comm, ncclTeamLsa(stage.comm), stage.slots, 0, 8)
             .recv<int>(7);
+    else if (which == 5)
+        gin.waitCounter(block, 1, 1);
     for (int i = 0; which == 4 && i < 1000; i++)
         gin.put(ncclTeamWorld(stage.comm), VICTIM, stage.window, 0, stage.window, 0, BYTES,
                 ncclGin_None(), ncclGin_None(), block);
@@ -172,8 +195,8 @@ __global__ void wait_in(Stage stage, int which)
 
 static void start_waiting(Rank &self, const Stage &stage)
 {
-    const int which =
-        number_of(self.argument, { "lsa_barrier", "gin_barrier", "signal", "slot", "room" });
+    const int which = number_of(
+        self.argument, { "lsa_barrier", "gin_barrier", "signal", "slot", "room", "counter" });
     wait_in<<<1, 64, 0, self.stream>>>(stage, which);
     CUDA(cudaGetLastError());
 }

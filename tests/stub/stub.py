@@ -22,6 +22,7 @@ Settings come from the environment. A GPU's number is its place in the machine, 
     STUB_MULTICAST_MISSES   a GPU whose memory multicast accesses leave out
     STUB_FAIL               "SYMBOL:N" makes each process's Nth call of that function fail
     STUB_FAIL_CODE          with this code (2, out of memory)
+    STUB_STARVED            a kernel of Weft's whose launches never run, as on a full GPU
     STUB_BLOCK              a function that never returns
     STUB_BLOCK_REMOVES      a file that goes when that function is called, as a daemon's may
 

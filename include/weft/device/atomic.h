@@ -1,6 +1,7 @@
 /* weft/device/atomic.h: the memory orders of ring.h, for kernels and for the library's threads.
  *
- * On the device they have system scope. A read-modify-write must not aim at host memory there. */
+ * On the device they have system scope, and need global memory. A read-modify-write must not aim at
+ * host memory there. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,25 +14,25 @@
 WEFT_INLINE uint64_t weft_load_relaxed(const uint64_t *at)
 {
     uint64_t value;
-    asm volatile("ld.relaxed.sys.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+    asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
     return value;
 }
 
 WEFT_INLINE uint64_t weft_load_acquire(const uint64_t *at)
 {
     uint64_t value;
-    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+    asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
     return value;
 }
 
 WEFT_INLINE void weft_store_relaxed(uint64_t *at, uint64_t value)
 {
-    asm volatile("st.relaxed.sys.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 
 WEFT_INLINE void weft_store_release(uint64_t *at, uint64_t value)
 {
-    asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+    asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 
 /* Releases what came before the last weft_publish_begin, so one fence serves many words. */
@@ -47,14 +48,19 @@ WEFT_INLINE void weft_publish(uint64_t *at, uint64_t value)
 
 WEFT_INLINE void weft_publish_sum(uint64_t *at, uint64_t addend)
 {
-    asm volatile("red.relaxed.sys.add.u64 [%0], %1;" ::"l"(at), "l"(addend) : "memory");
+    asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(at), "l"(addend) : "memory");
+}
+
+WEFT_INLINE void weft_add_release(uint64_t *at, uint64_t addend)
+{
+    asm volatile("red.release.sys.global.add.u64 [%0], %1;" ::"l"(at), "l"(addend) : "memory");
 }
 
 /* Acquires, and gives the value before. */
 WEFT_INLINE uint64_t weft_fetch_add(uint64_t *at, uint64_t addend)
 {
     uint64_t before;
-    asm volatile("atom.acquire.sys.add.u64 %0, [%1], %2;"
+    asm volatile("atom.acquire.sys.global.add.u64 %0, [%1], %2;"
                  : "=l"(before)
                  : "l"(at), "l"(addend)
                  : "memory");
@@ -65,7 +71,7 @@ WEFT_INLINE uint64_t weft_fetch_add(uint64_t *at, uint64_t addend)
 WEFT_INLINE bool weft_swap_if(uint64_t *at, uint64_t expected, uint64_t value)
 {
     uint64_t before;
-    asm volatile("atom.acquire.sys.cas.b64 %0, [%1], %2, %3;"
+    asm volatile("atom.acquire.sys.global.cas.b64 %0, [%1], %2, %3;"
                  : "=l"(before)
                  : "l"(at), "l"(expected), "l"(value)
                  : "memory");
@@ -109,6 +115,11 @@ WEFT_INLINE void weft_publish(uint64_t *at, uint64_t value)
 WEFT_INLINE void weft_publish_sum(uint64_t *at, uint64_t addend)
 {
     __atomic_fetch_add(at, addend, __ATOMIC_RELEASE);
+}
+
+WEFT_INLINE void weft_add_release(uint64_t *at, uint64_t addend)
+{
+    weft_publish_sum(at, addend);
 }
 
 WEFT_INLINE uint64_t weft_fetch_add(uint64_t *at, uint64_t addend)

@@ -75,10 +75,8 @@ WEFT_GPU bool take_piece(weft_copy *offer, Lanes lanes)
     const uint64_t at = offer->bytes - untaken, bytes = untaken < most ? untaken : most;
     copy(offer->to + at, offer->from + at, bytes, lanes.rank(), lanes.size());
     lanes.sync();
-    if (lanes.leads()) {
-        weft_publish_begin();
-        weft_publish_sum(&offer->unfinished, 0 - bytes);
-    }
+    if (lanes.leads())
+        weft_add_release(&offer->unfinished, 0 - bytes);
     return true;
 }
 

@@ -131,18 +131,18 @@ WEFT_GPU uint32_t load_word(const uint32_t *at, bool acquire)
 {
     uint32_t value;
     if (acquire)
-        asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+        asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
     else
-        asm volatile("ld.relaxed.sys.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+        asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
     return value;
 }
 
 WEFT_GPU void store_word(uint32_t *at, uint32_t value, bool release)
 {
     if (release)
-        asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+        asm volatile("st.release.sys.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
     else
-        asm volatile("st.relaxed.sys.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+        asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
 
 /* Two words in one relaxed access, of which only each by itself is atomic. */
@@ -150,10 +150,16 @@ struct alignas(16) Pair {
     uint64_t low, high;
 };
 
+WEFT_GPU Pair constant(const Pair &field)
+{
+    const ulonglong2 words = __ldg((const ulonglong2 *)&field);
+    return { words.x, words.y };
+}
+
 WEFT_GPU Pair load_pair(const Pair *at)
 {
     Pair pair;
-    asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];"
+    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
                  : "=l"(pair.low), "=l"(pair.high)
                  : "l"(at)
                  : "memory");
@@ -162,7 +168,8 @@ WEFT_GPU Pair load_pair(const Pair *at)
 
 WEFT_GPU void store_pair(Pair *at, Pair pair)
 {
-    asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(pair.low), "l"(pair.high)
+    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(pair.low),
+                 "l"(pair.high)
                  : "memory");
 }
 

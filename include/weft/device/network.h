@@ -16,10 +16,8 @@ WEFT_GPU void apply_signals(Lanes lanes, uint64_t *signal, uint64_t addend)
         const bool same = signal == lanes.of_lane(lowest_bit(left), signal);
         run = bits_before(left, left & lanes.where(!same));
         lanes.sync();
-        if (run >> lane_index() & 1) {
-            weft_publish_begin();
-            weft_publish_sum(signal, addend);
-        }
+        if (run >> lane_index() & 1)
+            weft_add_release(signal, addend);
     }
 }
 
@@ -39,17 +37,19 @@ WEFT_GPU uint32_t land_small(Lanes lanes, uint32_t batch, const weft_delivery *s
     return batch;
 }
 
-/* Lands one large delivery, or a small one for each lane. Does nothing if others are at it. */
-WEFT_OUTLINED void land(weft_state *state, Lanes lanes)
+/* Lands one large delivery, or a small one for each lane. False if there was none, or others are at
+ * it. A poll crosses PCIe, so only the first lane makes one unless the caller expects `many`. */
+WEFT_OUTLINED bool land(weft_state *state, Lanes lanes, bool many)
 {
     weft_inbox *inbox = &state->inbox;
     const uint64_t first = lanes.of_leader(weft_load_relaxed(&inbox->next));
     if (first == WEFT_INBOX_BUSY)
-        return;
-    weft_delivery *slot = weft_inbox_peek(inbox, first + lanes.rank());
+        return false;
+    weft_delivery *slot =
+        many || lanes.leads() ? weft_inbox_peek(inbox, first + lanes.rank()) : nullptr;
     uint32_t batch = bits_before(lanes.mask, lanes.where(!slot));
     if (!batch || !lanes.where(lanes.leads() && weft_inbox_take(inbox, first)))
-        return;
+        return false;
     lanes.sync();
     if (!(batch = land_small(lanes, batch, slot))) {
         batch = 1u << lowest_bit(lanes.mask);
@@ -64,6 +64,7 @@ WEFT_OUTLINED void land(weft_state *state, Lanes lanes)
     }
     if (lanes.leads())
         weft_inbox_leave(inbox, first + count_bits(batch));
+    return true;
 }
 
 constexpr int NOBODY = -2;
@@ -75,12 +76,12 @@ WEFT_GPU bool wait_landing(weft_state *state, Lanes lanes, decltype(land) *meanw
                            weft_wait_kind kind, uint32_t index, Missing missing)
 {
     Wait wait;
-    for (;;) {
+    for (bool landed = false;;) {
         const int peer = missing();
         if (!lanes.where(peer != NOBODY))
             return true;
         if (meanwhile)
-            meanwhile(state, lanes);
+            landed = meanwhile(state, lanes, landed);
         if (lanes.where(peer != NOBODY && !wait.goes_on(state, kind, index, peer)))
             return false;
     }

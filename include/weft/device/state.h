@@ -99,7 +99,8 @@ struct ncclWindow_vidmem {
     uint32_t id, unused;
     char *start; /* as the program knows it */
     uint64_t bytes;
-    uint64_t reserved[2];
+    char *local; /* the same memory, at the address that goes with the peers' */
+    uint64_t reserved;
 };
 
 /* An extent for each rank follows the record. */

@@ -4,42 +4,33 @@
 
 enum class ncclGinFenceLevel { Relaxed };
 
-/* Each set of threads that runs at one time needs an index of its own.
+/* Each set of threads that runs at one time needs an index of its own, or another context.
  *
- * A barrier has a word for each rank of the team, with the count of its arrivals. So a wait knows
- * whom it lacks, and this rank's own word is the epoch. */
+ * A barrier has two words for each rank of the world: how often that one has arrived here, and how
+ * often this one has there. So a wait knows whom it lacks, and any team may use any barrier. */
 template <class Coop> class ncclGinBarrierSession
 {
   public:
-    WEFT_GPU ncclGinBarrierSession(Coop set, ncclGin context, ncclTeam members,
+    WEFT_GPU ncclGinBarrierSession(Coop set, ncclGin gin, ncclTeam members,
                                    ncclGinBarrierHandle handle, uint32_t number)
-        : coop(set), gin(context), team(members), index(number),
-          first_word(handle.bufHandle * (WEFT_RESOURCE_UNIT / 8) + number * members.nRanks)
+        : coop(set), own(gin.context()), team(members), index(number),
+          first_word(handle.bufHandle * (WEFT_RESOURCE_UNIT / 8) +
+                     (number * NCCL_GIN_MAX_CONTEXTS + own.id) * 2 * own.comm.nRanks)
     {
         if (team.nRanks &&
-            !weft::check_index(gin.state(), WEFT_BAD_GIN_BARRIER, index, handle.nBarriers))
+            !weft::check_index(own.state(), WEFT_BAD_GIN_BARRIER, index, handle.nBarriers))
             team.nRanks = 0;
-        epoch = team.nRanks ? *gin.word_at(first_word + team.rank) : 0;
     }
 
-    WEFT_GPU ncclGinBarrierSession(Coop set, ncclGin context, ncclTeamTagRail, uint32_t number)
-        : ncclGinBarrierSession(set, context, ncclTeamRail(context.comm),
-                                context.comm.railGinBarrier, number)
+    WEFT_GPU ncclGinBarrierSession(Coop set, ncclGin gin, ncclTeamTagRail, uint32_t number)
+        : ncclGinBarrierSession(set, gin, ncclTeamRail(gin.comm), gin.comm.railGinBarrier, number)
     {
     }
 
     ncclGinBarrierSession(const ncclGinBarrierSession &) = delete;
 
-    WEFT_GPU ~ncclGinBarrierSession()
-    {
-        if (coop.thread_rank() == 0 && team.nRanks)
-            *gin.word_at(first_word + team.rank) = epoch;
-        coop.sync();
-    }
-
     WEFT_GPU void sync(Coop, cuda::memory_order, ncclGinFenceLevel)
     {
-        epoch++;
         coop.sync();
         if (team.nRanks < 2)
             return;
@@ -49,15 +40,21 @@ template <class Coop> class ncclGinBarrierSession
     }
 
   private:
+    WEFT_GPU uint64_t *told(int rank) const
+    {
+        return own.word_at(first_word + own.comm.nRanks + rank);
+    }
+
     WEFT_GPU void tell(int rank) const
     {
-        if (uint64_t *words = gin.words_of(rank))
-            return weft_store_release(words + first_word + team.rank, epoch);
+        const uint64_t count = ++*told(rank);
+        if (uint64_t *words = own.words_of(rank))
+            return weft_store_release(words + first_word + own.comm.rank, count);
         weft_parcel parcel = {};
-        parcel.signal_window = gin.comm.resourceWindow_inlined.id;
-        parcel.signal_word = first_word + team.rank;
+        parcel.signal_window = own.comm.resourceWindow_inlined.id;
+        parcel.signal_word = first_word + own.comm.rank;
         parcel.addend = 1;
-        weft::afar(weft::post)(gin.state(), weft::lanes_of(ncclCoopThread()), rank, &parcel,
+        weft::afar(weft::post)(own.state(), weft::lanes_of(ncclCoopThread()), rank, &parcel,
                                nullptr, 0);
     }
 
@@ -67,27 +64,28 @@ template <class Coop> class ncclGinBarrierSession
 #pragma unroll 1
         for (int peer = lanes.rank(); peer < team.nRanks; peer += lanes.size())
             if (peer != team.rank)
-                tell(ncclTeamRankToWorld(gin.comm, team, peer));
+                tell(ncclTeamRankToWorld(own.comm, team, peer));
         int peer = lanes.rank();
         const auto missing = [&] {
-            for (; peer < team.nRanks; peer += lanes.size())
-                if (peer != team.rank && weft_load_acquire(gin.word_at(first_word + peer)) < epoch)
-                    return ncclTeamRankToWorld(gin.comm, team, peer);
+            for (; peer < team.nRanks; peer += lanes.size()) {
+                const int rank = ncclTeamRankToWorld(own.comm, team, peer);
+                if (weft_load_acquire(own.word_at(first_word + rank)) < *told(rank))
+                    return rank;
+            }
             return weft::NOBODY;
         };
         lanes.sync();
-        if (weft::wait_landing(gin.state(), lanes, gin.lander(), WEFT_WAIT_GIN_BARRIER, index,
+        if (weft::wait_landing(own.state(), lanes, own.lander(), WEFT_WAIT_GIN_BARRIER, index,
                                missing) &&
-            gin.is_networked())
-            weft::afar(weft::settle)(gin.state(), lanes, ncclTeamRankToWorld(gin.comm, team, 0),
+            own.is_networked())
+            weft::afar(weft::settle)(own.state(), lanes, ncclTeamRankToWorld(own.comm, team, 0),
                                      team.nRanks, team.stride);
     }
 
     Coop coop;
-    ncclGin gin;
+    weft::Context own;
     ncclTeam team; /* of no ranks if it is not in use, or after a mistake */
     uint32_t index, first_word;
-    uint64_t epoch;
 };
 
 /* A barrier of the inner team by loads and stores, and then one of the outer team by GIN. */

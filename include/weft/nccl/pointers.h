@@ -29,7 +29,7 @@ WEFT_GPU void *ncclGetLsaPointer(ncclWindow_t window, size_t offset, int lsaPeer
 
 WEFT_GPU void *ncclGetLocalPointer(ncclWindow_t window, size_t offset)
 {
-    return weft::constant(window->start) + offset;
+    return weft::constant(window->local) + offset;
 }
 
 /* In these two the peer must be in the LSA team. */

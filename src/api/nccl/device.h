@@ -18,9 +18,10 @@ static inline uint64_t wf_lsa_barrier_bytes(int barriers, int ranks)
     return (uint64_t)barriers * (3 + (uint64_t)ranks) * sizeof(uint32_t);
 }
 
+/* For any team of a world of so many `ranks`. */
 static inline uint64_t wf_gin_barrier_bytes(int barriers, int ranks)
 {
-    return (uint64_t)barriers * (uint64_t)ranks * sizeof(uint64_t);
+    return (uint64_t)barriers * NCCL_GIN_MAX_CONTEXTS * 2 * (uint64_t)ranks * sizeof(uint64_t);
 }
 
 static inline ncclTeam_t wf_world_team(const struct wf_comm *comm)

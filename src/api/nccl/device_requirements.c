@@ -95,7 +95,7 @@ static enum wf_cause add_barriers(const struct wf_comm *comm, struct wf_requirem
     all->rail_barrier.nBarriers = outer;
     WF_TRY(add_buffer(&all->needs, wf_lsa_barrier_bytes(inner, comm->lsa_size), 0,
                       &all->lsa_barrier.bufHandle, err));
-    return add_buffer(&all->needs, wf_gin_barrier_bytes(outer, comm->ranks / comm->lsa_size), 0,
+    return add_buffer(&all->needs, wf_gin_barrier_bytes(outer, comm->ranks), 0,
                       &all->rail_barrier.bufHandle, err);
 }
 
@@ -178,7 +178,8 @@ WF_NCCL_DEVICE(ncclResult_t, ncclGinBarrierCreateRequirement,
     (void)comm;
     if (check_request(handle, node, count, team.nRanks, "team.nRanks", &err) != WF_OK)
         return wf_nccl_report("ncclGinBarrierCreateRequirement", err.cause, &err);
-    *node = (ncclDevResourceRequirements_t){ .bufferSize = wf_gin_barrier_bytes(count, team.nRanks),
+    *node = (ncclDevResourceRequirements_t){ .bufferSize =
+                                                 wf_gin_barrier_bytes(count, WF_MAX_GPU_RANKS),
                                              .bufferAlign = sizeof(uint64_t),
                                              .outBufferHandle = &handle->bufHandle,
                                              .ginSignalCount = 1 };

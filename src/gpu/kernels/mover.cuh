@@ -24,7 +24,7 @@ WF_INLINE void run_mover(weft_state *state)
     const uint64_t start_ns = wf_timer_ns();
     for (uint64_t active_ns = start_ns, before = 0;; wf_poll_pause()) {
         if (number == 0 && state->inbox.deliveries)
-            weft::land(state, warp);
+            weft::land(state, warp, true);
         const uint64_t next = weft_load_relaxed(&state->inbox.next);
         const bool active = help_with_a_copy(state, warp, number) || next != before;
         const uint64_t now_ns = wf_timer_ns();

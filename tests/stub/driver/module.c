@@ -1,6 +1,7 @@
 /* module.c: modules and launches. Any fat binary stands for the kernels built into the stub. */
 #include "stub.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define FAT_BINARY_MAGIC 0xba55ed50
@@ -81,6 +82,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "%u blocks of %u threads", blocks, threads);
     if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes || !arguments || extra)
         return MISUSE(CUDA_ERROR_NOT_SUPPORTED, "the stub lacks this kind of launch");
+    const char *starved = getenv("STUB_STARVED");
+    if (starved && strcmp(starved, function->kernel->name) == 0)
+        return CUDA_SUCCESS;
     stream_enqueue(stream, &(struct action){ .type = KERNEL,
                                              .function = function,
                                              .blocks = blocks,

@@ -91,13 +91,25 @@ void stream_enqueue(CUstream stream, const struct action *action)
         stream_append(stream, operation_create(&placed));
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+static CUresult create(CUstream *stream, unsigned flags)
 {
-    CALL(IN_CONTEXT);
     if (flags & ~(unsigned)CU_STREAM_NON_BLOCKING)
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "unknown flags %#x", flags);
     *stream = stream_create(context_current(), !flags, false);
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+{
+    CALL(IN_CONTEXT);
+    return create(stream, flags);
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
+{
+    CALL(IN_CONTEXT);
+    (void)priority;
+    return create(stream, flags);
 }
 
 /* Its work goes on. */

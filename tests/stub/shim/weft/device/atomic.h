@@ -10,5 +10,6 @@
 #define weft_store_release(at, ...) weft_store_release(stub_reached(at, true), __VA_ARGS__)
 #define weft_publish(at, ...) weft_publish(stub_reached(at, true), __VA_ARGS__)
 #define weft_publish_sum(at, ...) weft_publish_sum(stub_changed(at), __VA_ARGS__)
+#define weft_add_release(at, ...) weft_add_release(stub_changed(at), __VA_ARGS__)
 #define weft_fetch_add(at, ...) weft_fetch_add(stub_changed(at), __VA_ARGS__)
 #define weft_swap_if(at, ...) weft_swap_if(stub_changed(at), __VA_ARGS__)
