@@ -84,8 +84,8 @@ static enum wf_cause offer_to_kernels(struct wf_comm *comm, const struct wf_wind
 {
     const struct weft_extent *extents = entry->window.reach;
     struct ncclWindow_vidmem record = wf_window_entry_record(comm, entry);
-    WF_TRY(
-        wf_directory_enter(&comm->device_api.directory, entry->slot, &record, extents, live, err));
+    WF_TRY(wf_directory_enter(&comm->device_api.directory, entry->slot, &record, extents,
+                              comm->lsa_size, live, err));
     struct wf_open_window target = { entry->serial, extents[comm->rank].start,
                                      extents[comm->rank].bytes };
     return wf_targets_add(&comm->device_api.targets, target, err);

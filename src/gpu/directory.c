@@ -1,6 +1,8 @@
 /* gpu/directory.c: laying out the directory, and keeping it up to date. */
 #include "gpu/directory.h"
 
+#include <string.h>
+
 #include "proto/mesh.h"
 
 #define BLOCK_ENTRIES WF_LENGTH(((struct ncclDevCommWindowTable *)NULL)->entries)
@@ -9,9 +11,18 @@
 static_assert(sizeof(struct weft_watch) + WF_MAX_GPU_RANKS * sizeof(uint64_t) <= WF_PAGE_BYTES,
               "the watch fits its page");
 
+/* Kernels built against NCCL 2.32.6 and later find here a pointer to an int for each rank: its
+ * distance from `lsaFlatBase` in units of 4 GiB, or INT32_MIN if it is not in the LSA team. */
+#define DISTANCES_POINTER_AT 96
+
+static size_t distances_at(const struct wf_directory *directory)
+{
+    return WEFT_EXTENTS_AT + (size_t)directory->ranks * sizeof(struct weft_extent);
+}
+
 static size_t record_bytes(const struct wf_directory *directory)
 {
-    return wf_round_up(WEFT_EXTENTS_AT + (size_t)directory->ranks * sizeof(struct weft_extent),
+    return wf_round_up(distances_at(directory) + (size_t)directory->ranks * sizeof(int32_t),
                        WF_LINE_BYTES);
 }
 
@@ -100,16 +111,33 @@ static enum wf_cause list(struct wf_directory *directory, size_t slot,
     return set_entry(directory, slot, record->start, record->bytes, err);
 }
 
+static enum wf_cause put_record(const struct wf_directory *directory, char *to,
+                                const struct ncclWindow_vidmem *record,
+                                const struct weft_extent *extents, int lsa_size,
+                                struct wf_error *err)
+{
+    char image[WEFT_EXTENTS_AT + WF_MAX_GPU_RANKS * (sizeof *extents + sizeof(uint64_t))] = { 0 };
+    const char *distances = to + distances_at(directory);
+    size_t bytes = distances_at(directory);
+    memcpy(image, record, sizeof *record);
+    memcpy(image + DISTANCES_POINTER_AT, (const void *)&distances, sizeof distances);
+    memcpy(image + WEFT_EXTENTS_AT, extents, bytes - WEFT_EXTENTS_AT);
+    for (int rank = 0; rank < directory->ranks; rank++, bytes += sizeof(int32_t)) {
+        int place = rank - record->worldRank + record->lsaRank;
+        int32_t distance =
+            place >= 0 && place < lsa_size ? place * (int32_t)record->stride4G : INT32_MIN;
+        memcpy(image + bytes, &distance, sizeof distance);
+    }
+    return put(directory, to, image, wf_round_up(bytes, sizeof(uint64_t)), err);
+}
+
 enum wf_cause wf_directory_enter(struct wf_directory *directory, size_t slot,
                                  const struct ncclWindow_vidmem *record,
-                                 const struct weft_extent *extents, const bool *live,
+                                 const struct weft_extent *extents, int lsa_size, const bool *live,
                                  struct wf_error *err)
 {
-    char *to = wf_directory_record(directory, slot);
-    enum wf_cause cause = put(directory, to, record, sizeof *record, err);
-    if (cause == WF_OK)
-        cause = put(directory, to + WEFT_EXTENTS_AT, extents,
-                    (size_t)directory->ranks * sizeof *extents, err);
+    enum wf_cause cause =
+        put_record(directory, wf_directory_record(directory, slot), record, extents, lsa_size, err);
     if (cause == WF_OK)
         cause = list(directory, slot, record, live, err);
     return wf_gpu_finish(directory->module, cause, err);

@@ -38,7 +38,7 @@ void *wf_directory_record(const struct wf_directory *directory, size_t slot);
 /* Writes a free slot, takes the others that are not `live` out of the table, and waits for that. */
 enum wf_cause wf_directory_enter(struct wf_directory *directory, size_t slot,
                                  const struct ncclWindow_vidmem *record,
-                                 const struct weft_extent *extents, const bool *live,
+                                 const struct weft_extent *extents, int lsa_size, const bool *live,
                                  struct wf_error *err);
 
 /* Gives kernels the rings to other hosts, before any uses them, and waits for that. */

@@ -103,8 +103,8 @@ struct ncclWindow_vidmem {
     uint64_t reserved;
 };
 
-/* An extent for each rank follows the record. */
-#define WEFT_EXTENTS_AT 80
+/* An extent for each rank follows the record, beyond what NCCL 2.32 has added to it. */
+#define WEFT_EXTENTS_AT 128
 
 /* The windows by address, as NCCL 2.28 lays that out. */
 struct ncclDevCommWindowTable {
