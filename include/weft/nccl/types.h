@@ -60,6 +60,40 @@ typedef struct ncclDevCommRequirements {
     int ginSignalCount, ginCounterCount;
 } ncclDevCommRequirements_t;
 
+/* clang-format off */
+#ifdef __cplusplus
+#define NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER {}
+#else
+#define NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER { 0 }
+#endif
+/* clang-format on */
+
+typedef enum {
+    NCCL_GIN_TYPE_NONE = 0,
+    NCCL_GIN_TYPE_PROXY = 2,
+    NCCL_GIN_TYPE_GDAKI = 3
+} ncclGinType_t;
+
+/* As in NCCL 2.29.7. Start from the initializer. */
+typedef struct ncclCommProperties {
+    size_t size;
+    unsigned int magic, version;
+    int rank, nRanks;
+    int cudaDev; /* as ncclCommCuDevice gives it */
+    int nvmlDev; /* always -1 */
+    bool deviceApiSupport, multimemSupport;
+    ncclGinType_t ginType;
+    int nLsaTeams;
+    bool hostRmaSupport; /* for ncclPutSignal, with windows from ncclMemAlloc */
+    ncclGinType_t railedGinType;
+} ncclCommProperties_t;
+
+#define NCCL_COMM_PROPERTIES_INITIALIZER                                                       \
+    {                                                                                          \
+        sizeof(ncclCommProperties_t), 0xcafebeef, NCCL_VERSION_CODE, 0, 0, 0, 0, false, false, \
+            NCCL_GIN_TYPE_NONE, 0, false, NCCL_GIN_TYPE_NONE                                   \
+    }
+
 #define NCCL_GIN_MAX_CONTEXTS 4
 #define WEFT_RESOURCE_UNIT 128 /* a resource handle counts so many bytes */
 
@@ -123,6 +157,9 @@ ncclResult_t ncclGinBarrierCreateRequirement(ncclComm_t comm, ncclTeam_t team, i
 ncclResult_t ncclLLA2ACreateRequirement(int nBlocks, int nSlots, ncclLLA2AHandle_t *handle,
                                         ncclDevResourceRequirements_t *requirement);
 int ncclLLA2ACalcSlots(int maxElts, int maxEltSize);
+
+/* From NCCL 2.29. Local, so the answers may differ between hosts. */
+ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t *properties);
 
 /* From NCCL 2.29: the addresses that the device functions of like name give. */
 ncclResult_t ncclGetLsaDevicePointer(ncclWindow_t window, size_t offset, int lsaRank, void **out);

@@ -5,7 +5,7 @@ struct create_job {
     struct wf_job job;
     struct wf_requirements requirements;
     struct wf_error refusal; /* of those, which the peers must hear of */
-    ncclDevComm_t *out;
+    void *out;               /* an ncclDevComm in the caller's layout */
 };
 
 static uint32_t reciprocal(int divisor)
@@ -53,16 +53,19 @@ static enum wf_cause hand_over(const struct create_job *job, const struct wf_dev
 {
     const struct wf_requirements *asked = &job->requirements;
     struct wf_comm *comm = job->job.comm;
+    const struct weft_watch *watch = comm->device_api.directory.page->on_gpu;
+    const ncclDevComm_t result = describe(comm, asked, made);
+    void *unwanted, **window = &unwanted;
     pthread_mutex_lock(&comm->lock);
     if (!comm->aborted) {
-        *job->out = describe(comm, asked, made);
+        window = wf_client_write(&asked->client, &result, &watch->released, job->out);
         for (size_t i = 0; i < asked->numbers.count; i++)
             *asked->numbers.items[i].to = asked->numbers.items[i].value;
         for (size_t i = 0; i < asked->multimem_handles.count; i++)
-            *asked->multimem_handles.items[i] = job->out->lsaMultimem;
+            *asked->multimem_handles.items[i] = result.lsaMultimem;
     }
     pthread_mutex_unlock(&comm->lock);
-    return wf_comm_publish(comm, (void **)&job->out->resourceWindow, made->window, err);
+    return wf_comm_publish(comm, window, made->window, err);
 }
 
 static void forget(struct wf_job *job)
@@ -136,7 +139,7 @@ static enum wf_cause destroy(ncclComm_t handle, const ncclDevComm_t *device, str
     struct wf_comm *comm;
     WF_TRY(wf_nccl_require(device, "the device communicator", err));
     WF_TRY(wf_comm_acquire(handle, &comm, err));
-    enum wf_cause cause = wf_device_comm_destroy(comm, device->resourceWindow, err);
+    enum wf_cause cause = wf_device_comm_destroy(comm, wf_resources_of(device), err);
     wf_comm_release(comm);
     return cause;
 }

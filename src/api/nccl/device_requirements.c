@@ -1,13 +1,8 @@
 /* api/nccl/device_requirements.c: making requirements, and sharing out what they ask for. */
-#include <string.h>
-
 #include "api/nccl/device.h"
 
-#define NEWER_MAGIC 0xcafebeef /* where the requirements of 2.28 have an aligned pointer */
-#define MOST_NODES 65536       /* in a list, which may have been linked into a loop */
+#define MOST_NODES 65536 /* in a list, which may have been linked into a loop */
 #define MOST_ALIGNMENT (2 * WF_MIB)
-
-static const char recompile[] = "recompile against Weft's headers";
 
 static enum wf_cause require_count(int count, const char *name, struct wf_error *err)
 {
@@ -119,22 +114,20 @@ enum wf_cause wf_requirements_read(const struct wf_comm *comm,
                                    struct wf_requirements *out, struct wf_error *err)
 {
     struct wf_device_needs *needs = &out->needs;
-    uint32_t head[4];
-    memcpy(head, given, sizeof head);
-    if (head[2] == NEWER_MAGIC)
-        return wf_fail(err, WF_USAGE, WF_THIS_RANK, recompile,
-                       "the program was built against the device headers of NCCL %u.%u, and of "
-                       "NVIDIA's only those of 2.28 work",
-                       head[3] / 10000, head[3] / 100 % 100);
+    if (ours)
+        out->client.requirements = *given;
+    else
+        WF_TRY(wf_client_read(given, &out->client, err));
+    given = &out->client.requirements;
     needs->multimem = given->lsaMultimem;
     needs->contexts = ours ? NCCL_GIN_MAX_CONTEXTS : 0;
     WF_TRY(add_counts(needs, given->ginSignalCount, given->ginCounterCount, err));
     WF_TRY(add_barriers(comm, out, given, err));
     WF_TRY(add_lists(comm, out, given, err));
-    needs->gin =
-        given->ginForceEnable || needs->signals || needs->counters || out->rail_barrier.nBarriers;
+    needs->gin = out->client.wants_gin || given->ginForceEnable || needs->signals ||
+                 needs->counters || out->rail_barrier.nBarriers;
     if (needs->gin && !ours)
-        return wf_fail(err, WF_USAGE, WF_THIS_RANK, recompile,
+        return wf_fail(err, WF_USAGE, WF_THIS_RANK, WF_RECOMPILE,
                        "the program asks for GIN, but was built against NVIDIA's headers, whose "
                        "kernels expect another layout for that");
     return WF_OK;

@@ -6,7 +6,8 @@ struct team {
     int ranks, rank, stride;
 };
 
-static const char device_api[] = "use the device API of NCCL 2.28";
+static const char device_api[] =
+    "recompile against Weft's headers, which have the device API of NCCL 2.28";
 static const char no_tls[] = "Weft's traffic is not encrypted, so keep it on a network of your own";
 
 static ncclResult_t refuse(const char *function, const char *advice)
@@ -20,7 +21,6 @@ static ncclResult_t refuse(const char *function, const char *advice)
  * never valid. */
 /* clang-format off */
 #define MISSING(X) \
-    X(ncclResult_t, ncclCommQueryProperties, result, device_api) \
     X(ncclResult_t, ncclGinOutboxCreateRequirement, result, device_api) \
     X(ncclResult_t, ncclGinInboxA2ACreateRequirement, result, device_api) \
     X(ncclResult_t, ncclGetCftDeviceLeInfo, result, device_api) \
