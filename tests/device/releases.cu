@@ -139,6 +139,29 @@ CASE(every_release)
     }
 }
 
+/* PyTorch 2.11 frees memory that is still registered, and destroys its device communicator while
+ * the process exits, after the communicator. */
+CASE(as_pytorch_does_it)
+{
+    const Release &release = releases[0];
+    const Image device = create(self, release);
+    for (size_t bytes : { 4096, 9216, 4096 }) {
+        const Window window = self.window(bytes);
+        for (bool hearing : { false, true }) {
+            greet<<<1, 1, 0, self.stream>>>(device, release, window.handle, hearing, self.verdict);
+            self.sync();
+            self.meet();
+        }
+        NCCL(ncclMemFree(window.start));
+        self.windows.clear();
+    }
+    NCCL(ncclCommFinalize(self.comm));
+    NCCL(ncclCommDestroy(self.comm));
+    EXPECT(ncclDevCommDestroy(self.comm, (const ncclDevComm *)&device) == ncclInvalidArgument, "%s",
+           ncclGetLastError(NULL));
+    self.comm = nullptr;
+}
+
 __global__ void await_abort(const volatile uint32_t *flag)
 {
     while (!*flag)

@@ -55,7 +55,7 @@ VERSION_1 = {
         ginCounterBase@184:4 ginCounterCount@188:4 ginSignalShadows@192:8""",
     "ncclGinBarrierHandle": "8 nBarriers@0:4 bufHandle@4:4",
     "ncclCommProperties": PROPERTIES,
-    "ncclWindow_vidmem": "state@0:8 id@32:4 start@40:8 bytes@48:8",
+    "ncclWindow_vidmem": "state@0:8 id@32:4 start@40:8 bytes@48:8 local@56:8",
     "weft_extent": "16 start@0:8 bytes@8:8",
     "weft_mistake": """56 kind@0:8 value@8:8 limit@16:8 bytes@24:8 window@32:8 peer@40:4 block@44:4
         thread@48:4""",

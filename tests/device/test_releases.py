@@ -16,6 +16,11 @@ def test_each_release_finds_the_multicast_address():
 
 
 @everywhere
+def test_a_communicator_may_end_before_its_windows_and_device_communicator(device):
+    run_cases(device, "aa", "as_pytorch_does_it")
+
+
+@everywhere
 def test_an_abort_sets_the_flag_that_newer_kernels_watch(device):
     run_cases(device, "aa", "abort_flags", leaks=True)
 
