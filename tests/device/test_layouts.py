@@ -95,6 +95,10 @@ def tool(name):
     return shutil.which(name) or pytest.skip(f"needs {name}")
 
 
+def find_nvcc():
+    return shutil.which("nvcc", path=f"{CUDA}/bin") or tool("nvcc")
+
+
 def moved(fields, distance):
     return re.sub(r"@(\d+)", lambda at: f"@{int(at[1]) + distance}", fields)
 
@@ -219,8 +223,7 @@ __global__ void NAME(ncclDevComm comm, ncclWindow_t window, ncclLLA2AHandle slot
 
 
 def test_two_files_in_cpp14_and_cpp17_link_without_relocatable_code(tmp_path):
-    nvcc = shutil.which("nvcc", path=f"{CUDA}/bin") or tool("nvcc")
-    library = linked()
+    nvcc, library = find_nvcc(), linked()
     for standard, rest in [(14, ""), (17, "int main() { return ncclLLA2ACalcSlots(1, 1) - 1; }")]:
         source = tmp_path / f"{standard}.cu"
         source.write_text(KERNEL.replace("NAME", f"kernel_{standard}") + rest + "\n")
@@ -229,3 +232,9 @@ def test_two_files_in_cpp14_and_cpp17_link_without_relocatable_code(tmp_path):
         harness.run(nvcc, *flags, "-c", source, "-o", source.with_suffix(".o"), timeout=300)
     harness.run(nvcc, "-arch=sm_90", *tmp_path.glob("*.o"), *library, "-o", tmp_path / "both")
     harness.run(tmp_path / "both")
+
+
+def test_the_pointer_getters_leave_room_for_blocks_of_512_threads(tmp_path):
+    flags = ["-arch=sm_90", "-cubin", "-Xptxas=-v", f"-I{INCLUDE}", "-o", tmp_path / "cubin"]
+    said = harness.run(find_nvcc(), *flags, HERE / "wide_copy.cu", timeout=300).stderr
+    assert int(re.search(r"Used (\d+) registers", said)[1]) <= 128

@@ -8,10 +8,11 @@
 namespace weft
 {
 
-/* The stride is a multiple of 4 GiB, so a rank changes only the upper half of an address. */
+/* The stride is a multiple of 4 GiB, so a rank changes only the upper half of an address. The sum
+ * is of integers: with a pointer in it, an unrolled loop takes up to thrice the registers. */
 WEFT_GPU void *flat_address(char *base, uint32_t stride_4g, int lsa_rank, size_t offset)
 {
-    return base + ((uint64_t)(stride_4g * (uint32_t)lsa_rank) << 32) + offset;
+    return (char *)((uintptr_t)base + ((uint64_t)(stride_4g * (uint32_t)lsa_rank) << 32)) + offset;
 }
 
 WEFT_GPU weft_state *state_of(const ncclDevComm &comm)
