@@ -34,7 +34,7 @@ static struct wf_team_call copying(const struct wf_arrays *arrays, enum wf_famil
         .family = family,
         .count = arrays->count,
         .element = (uint8_t)element_bytes,
-        .work = { wf_array_bytes(arrays->count, element_bytes), 0, (uint8_t)kind, WF_U8, 0 },
+        .work = { wf_array_bytes(arrays->count, element_bytes), 0, (uint8_t)kind, WF_U8, 0, 0 },
         .in = arrays->from,
         .out = arrays->to,
     };
@@ -186,7 +186,7 @@ void wf_reduce(const struct wf_arrays *arrays, enum wf_element element, enum wf_
         .element = (uint8_t)element,
         .fold = (uint8_t)fold,
         .work = { reducer.function ? bytes : arrays->count, 0, WF_ALL_REDUCE, (uint8_t)reducer.type,
-                  (uint8_t)reducer.op },
+                  (uint8_t)reducer.op, 0 },
         .reduce = reducer.function,
         .in = arrays->from,
         .out = arrays->to,
