@@ -47,7 +47,7 @@ static void put(const uint64_t *place, uint64_t word)
     wf_net_put(net, !rank, (uint64_t)((const char *)place - (char *)segment), &word, sizeof word);
 }
 
-/* Polls as the relay does. */
+/* It has its core to itself, so it spins first. */
 static void progress(uint64_t since_ns)
 {
     bool moved = wf_net_flush(net);

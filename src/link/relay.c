@@ -152,8 +152,8 @@ static void *run(void *argument)
         else if (now_ns - since_ns >= WF_YIELD_NS)
             wf_net_sleep(relay->request.net,
                          needed && !is_halted(relay) ? wf_nap_ns(now_ns - since_ns) : WF_SLEEP_NS);
-        else if (now_ns - since_ns >= WF_SPIN_NS)
-            sched_yield();
+        else
+            sched_yield(); /* It costs no more than a poll, and the program may need the core. */
     }
     return NULL;
 }
