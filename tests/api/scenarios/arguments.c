@@ -96,15 +96,15 @@ SCENARIO(a_null_pointer_for_a_result_is_refused, 3, ONE_THREAD)
     on_one_rank(pass_null_outputs);
 }
 
-static void call_what_is_not_built(ncclComm_t comm, void *in, void *out, cudaStream_t stream)
+static void ask_for_a_device_communicator(ncclComm_t comm, void *in, void *out, cudaStream_t stream)
 {
     (void)stream;
-    CHECK_ERROR(ncclDevCommCreate(comm, in, out), ncclInvalidUsage, "DevCommCreate");
+    CHECK_ERROR(ncclDevCommCreate(comm, in, out), ncclInvalidUsage, "needs GPUs");
 }
 
-SCENARIO(the_device_api_says_that_it_is_unsupported, 3, ONE_THREAD)
+SCENARIO(the_device_api_is_refused_on_the_cpu, 3, ONE_THREAD | CPU_ONLY)
 {
-    on_one_rank(call_what_is_not_built);
+    on_one_rank(ask_for_a_device_communicator);
 }
 
 SCENARIO(a_null_or_corrupt_communicator_is_refused, 1, ONE_THREAD)
