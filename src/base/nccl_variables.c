@@ -94,7 +94,6 @@ const struct wf_nccl_variable wf_nccl_variables[] = {
     { "NCCL_WORK_FIFO_BYTES", BUFFERS },
     { "NCCL_P2P_LEVEL", PATHS },
     { "NCCL_P2P_DIRECT_DISABLE", PATHS },
-    { "NCCL_P2P_READ_ENABLE", PATHS },
     { "NCCL_P2P_USE_CUDA_MEMCPY", PATHS },
     { "NCCL_IGNORE_DISABLED_P2P", PATHS },
     { "NCCL_NVB_DISABLE", PATHS },

@@ -38,6 +38,8 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "The most thread blocks that a rank uses; overrides maxCTAs. Unset: 32, or a fair share of a shared GPU. Values over 64 count as 64.") \
     X(p2p_disable, "WEFT_P2P_DISABLE", INTEGER, "0", 0, 1, "", "NVSHMEM_DISABLE_P2P NCCL_P2P_DISABLE", \
       "1 sends GPU data through pinned host memory instead of straight between GPUs.") \
+    X(p2p_read, "WEFT_P2P_READ_ENABLE", INTEGER, "-2", -2, 1, "", "NCCL_P2P_READ_ENABLE", \
+      "With 1, data that all GPUs need is staged once and read by all. With 0, each is sent its own copy. Below 0, GPUs read over NVLink but not over PCIe.") \
     X(mnnvl, "WEFT_MNNVL_ENABLE", INTEGER, "2", 0, 2, "", "NCCL_MNNVL_ENABLE", \
       "0 sends GPU data between hosts over the network, even where NVLink joins them. 1 and 2 take NVLink if it passes a test.") \
     X(multicast, "WEFT_NVLS_ENABLE", INTEGER, "2", 0, 2, "", "NCCL_NVLS_ENABLE", \

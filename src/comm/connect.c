@@ -122,6 +122,7 @@ static int64_t smaller_setting(int64_t a, int64_t b)
 static struct wf_fabric_request agree_on_request(const struct offer *offers, int ranks, int sharers)
 {
     struct wf_fabric_request request = { .medium = offers[0].gpu ? WF_GPU_MEMORY : WF_HOST_MEMORY,
+                                         .one_gpu = offers[0].gpu,
                                          .ranks = (uint32_t)ranks,
                                          .channels = WF_MAX_CHANNELS,
                                          .cache_bytes = UINT64_MAX,
@@ -133,6 +134,8 @@ static struct wf_fabric_request agree_on_request(const struct offer *offers, int
         if (!offer->gpu && offer->first_remote >= 0)
             request.medium = WF_NETWORK;
         request.proxied |= offer->gpu && offer->first_remote >= 0;
+        request.one_gpu &=
+            !memcmp(&offer->facts.uuid, &offers[0].facts.uuid, sizeof offer->facts.uuid);
         request.channels = (uint32_t)wf_min(request.channels, blocks_for(offer, sharers));
         request.granule = wf_max(request.granule, offer->granule);
         request.cache_bytes =
@@ -326,6 +329,29 @@ static int lsa_size_of(const struct offer *offers, int ranks)
     return size;
 }
 
+/* Loads over PCIe are far slower than stores. Only NVLink has atomics, so they tell which it is. */
+static bool reads_well(const struct wf_comm *comm, const struct offer *offers)
+{
+    if (comm->settings.p2p_read >= 0)
+        return comm->settings.p2p_read;
+    for (int rank = 0; rank < comm->ranks && comm->fabric.medium == WF_GPU_MEMORY; rank++)
+        if (!wf_session_is_remote(comm->session, rank) &&
+            !wf_device_has_atomics_with(&comm->device, &offers[rank].facts.uuid))
+            return false;
+    return true;
+}
+
+/* Collective. */
+static enum wf_cause agree_on_fetching(struct wf_comm *comm, const struct offer *offers,
+                                       struct wf_error *err)
+{
+    bool mine = reads_well(comm, offers), all[WF_MAX_RANKS];
+    struct wf_share share = { "mapping the peers' memory", &mine, all, sizeof mine, -1, NULL };
+    WF_TRY(wf_session_gather(comm->session, WF_OK, &share, err));
+    comm->fabric.fetches = !memchr(all, false, (size_t)comm->ranks);
+    return WF_OK;
+}
+
 static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers,
                                 const struct wf_calibration *calibration, struct wf_error *err)
 {
@@ -348,6 +374,8 @@ static enum wf_cause build_mesh(struct wf_comm *comm, const struct offer *offers
         WF_TRY(try_domains(comm, offers, &request, &joined, err));
     if (!joined)
         WF_TRY(map_hosts(comm, offers, request, err));
+    if (comm->fabric.fetches)
+        WF_TRY(agree_on_fetching(comm, offers, err));
     /* SHMEM runs no collective of the communicator's, so it needs no proxy. */
     return request.world.proxied && !comm->config.for_shmem ? wf_proxied_connect(comm, err) : WF_OK;
 }

@@ -8,7 +8,7 @@
 
 /* Ranks whose wire versions differ refuse each other. The layout of a frame, of an id and of the
  * first word of a join stays the same in every version, so that they can say so. */
-#define WF_WIRE_VERSION 2
+#define WF_WIRE_VERSION 3
 #define WF_MAX_MESSAGE_BYTES (64 * WF_MIB) /* a tree passes on the shares of all ranks at once */
 
 struct wf_key {

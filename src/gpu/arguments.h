@@ -6,7 +6,8 @@
 #include "proto/status.h"
 
 #define WF_WARP 32
-#define WF_MAX_THREADS 512 /* which leaves each 128 registers */
+#define WF_MAX_THREADS 512      /* which leaves each 128 registers */
+#define WF_MAX_WIDE_THREADS 640 /* for the kernels that need only 96 */
 
 /* What outlives a kernel. It is in device memory, so graph replays and eager calls can mix. Each
  * block advances only its own channel's counters. */
@@ -47,7 +48,7 @@ struct wf_stamp {
 
 #define WF_INLINE_WORK_BYTES 2048
 
-/* The direct plan of a lone all-reduce that is a sum or an avg of whole vectors, worked out by the
+/* The direct plan of a lone all-reduce that is a sum or an avg of whole words, worked out by the
  * host. wf_run tries it first, and runs the same call as usual if the peers' buffers do not suit.
  */
 struct wf_shortcut {

@@ -11,13 +11,8 @@ static_assert(sizeof(struct wf_collective) % 8 == 0 && sizeof(struct wf_transfer
                   sizeof(struct wf_gpu_tour) % 8 == 0 && sizeof(struct wf_gpu_step) % 8 == 0,
               "the arrays stay aligned when back to back");
 
-static uint32_t warps_for(uint64_t workers)
-{
-    return (uint32_t)wf_min(wf_div_up(workers, WF_WARP) + 1, WF_MAX_THREADS / WF_WARP);
-}
-
 static enum wf_cause start_kernel(const struct wf_gpu_task *task, wf_cu_function kernel,
-                                  uint64_t blocks, uint64_t workers, void *arguments,
+                                  uint64_t blocks, uint32_t threads, void *arguments,
                                   struct wf_error *err)
 {
     struct wf_cu_launch_attribute early = {
@@ -26,7 +21,7 @@ static enum wf_cause start_kernel(const struct wf_gpu_task *task, wf_cu_function
     /* Only a kernel can be overlapped, and not the wait at a gate. */
     bool overlaps = task->engine->module->launches_early && !task->engine->gated;
     struct wf_cu_launch launch = { .grid = { (unsigned)blocks, 1, 1 },
-                                   .block = { warps_for(workers) * WF_WARP, 1, 1 },
+                                   .block = { threads, 1, 1 },
                                    .stream = task->turn.stream,
                                    .attributes = &early,
                                    .attribute_count = overlaps };
@@ -107,7 +102,8 @@ static enum wf_cause launch_routed(const struct wf_gpu_task *task, struct wf_err
     if (!task->stamps && wf_lone_prepare_routed(engine, &task->work, task->itinerary, &sum)) {
         sum.launch = wf_proxy_expect(engine->proxy, 1, task->turn.graph != NULL);
         return start_kernel(task, engine->module->sum_routed, 1,
-                            wf_div_up(sum.bytes, sizeof(uint64_t)), &sum, err);
+                            wf_lone_threads(wf_div_up(sum.bytes, sizeof(uint64_t)), WF_MAX_THREADS),
+                            &sum, err);
     }
     uint32_t blocks = count_blocks(task);
     struct wf_routed_arguments arguments = { .comm = engine->comm,
@@ -165,8 +161,8 @@ struct wf_gpu_shape wf_gpu_shape_of(const struct wf_gpu_task *task)
     if (is_plain_copy(task))
         return (struct wf_gpu_shape){ 0 };
     if (wf_lone_prepare(task->engine, &task->work, NULL, &lone))
-        return (struct wf_gpu_shape){ lone.blocks, warps_for(lone.workers) };
-    return (struct wf_gpu_shape){ count_blocks(task), warps_for(WF_MAX_THREADS) };
+        return (struct wf_gpu_shape){ lone.blocks, lone.threads / WF_WARP };
+    return (struct wf_gpu_shape){ count_blocks(task), WF_MAX_THREADS / WF_WARP };
 }
 
 static enum wf_cause launch_sums(const struct wf_gpu_task *task, struct wf_error *err)
@@ -176,7 +172,7 @@ static enum wf_cause launch_sums(const struct wf_gpu_task *task, struct wf_error
     for (uint32_t done = 0; done < work->collective_count; done += WF_MAX_SUMS) {
         wf_lone_prepare_sums(task->engine, work->collectives + done,
                              (uint32_t)wf_min(work->collective_count - done, WF_MAX_SUMS), &lone);
-        WF_TRY(start_kernel(task, lone.kernel, lone.blocks, lone.workers, &lone.arguments, err));
+        WF_TRY(start_kernel(task, lone.kernel, lone.blocks, lone.threads, &lone.arguments, err));
     }
     return WF_OK;
 }
@@ -192,7 +188,7 @@ static enum wf_cause launch_kernel(const struct wf_gpu_task *task, struct wf_err
         return launch_sums(task, err);
     if (!wf_lone_prepare(task->engine, &task->work, task->stamps, &lone))
         return launch_run(task, err);
-    return start_kernel(task, lone.kernel, lone.blocks, lone.workers, &lone.arguments, err);
+    return start_kernel(task, lone.kernel, lone.blocks, lone.threads, &lone.arguments, err);
 }
 
 static enum wf_cause prepare(struct wf_gpu_task *task, struct wf_error *err)

@@ -9,6 +9,11 @@
 #define VECTOR_BYTES 16
 #define FEWEST_DEALT_SUMS 3 /* The ranks' agreement takes about as long as one call. */
 
+uint32_t wf_lone_threads(uint64_t workers, uint32_t most)
+{
+    return (uint32_t)wf_min(wf_round_up(workers, WF_WARP) + WF_WARP, most);
+}
+
 static bool is_tuned_sum(struct wf_signature call)
 {
     return (call.op == WF_SUM || call.op == WF_AVG) &&
@@ -42,7 +47,7 @@ void wf_lone_add_shortcut(const struct wf_gpu_engine *engine, const struct wf_wo
     if (!sum || wf_header_signature(&sum->header).kind != WF_ALL_REDUCE)
         return;
     const struct wf_plan *plan = &sum->direct;
-    if (plan->phase_count == 0 || plan->rounds > 1 || plan->total_bytes % VECTOR_BYTES != 0)
+    if (plan->phase_count == 0 || plan->rounds > 1 || plan->total_bytes % sizeof(uint32_t) != 0)
         return;
     struct wf_step slice = wf_plan_course(plan, plan->phases, 0, 0);
     out->header = sum->header;
@@ -59,7 +64,7 @@ void wf_lone_add_shortcut(const struct wf_gpu_engine *engine, const struct wf_wo
 
 /* Source `index` and target `index` of a phase, of which one may not exist. */
 struct ports {
-    int from, to;
+    int from, to, holder;
     char *in, *out; /* for a side that is this rank */
     uint64_t bytes;
 };
@@ -82,6 +87,7 @@ static struct ports ports_of(const struct wf_collective *collective, const struc
     struct wf_step course = wf_plan_course(plan, phase, 0, move);
     struct ports ports = { .from = wf_set_member(plan, phase->from, index - move, course.peer),
                            .to = wf_set_member(plan, phase->to, index - move, course.peer),
+                           .holder = wf_plan_holder(plan, phase, course.peer),
                            .bytes = course.bytes };
     if (ports.from == plan->rank)
         ports.in = (char *)collective->in + course.from_offset;
@@ -146,7 +152,8 @@ static bool prepare_eager(const struct wf_gpu_engine *engine,
 {
     const struct wf_gpu_module *module = engine->module;
     struct wf_signature call = wf_header_signature(&collective->header);
-    out->workers = (uint32_t)collective->staged.piece_bytes / WF_CELL_DATA_BYTES;
+    out->threads =
+        wf_lone_threads(collective->staged.piece_bytes / WF_CELL_DATA_BYTES, WF_MAX_WIDE_THREADS);
     if (call.kind == WF_ALL_REDUCE) {
         out->kernel = call.type == WF_F32    ? module->sum_f32
                       : call.type == WF_BF16 ? module->sum_bf16
@@ -158,6 +165,14 @@ static bool prepare_eager(const struct wf_gpu_engine *engine,
     }
     if (!is_aligned(collective, sizeof(uint32_t)))
         return false;
+    if (call.kind == WF_BROADCAST) {
+        out->kernel = module->spread;
+        describe_cells(engine, collective, stamps, &out->arguments.spread.common);
+        out->arguments.spread.common.in = collective->in;
+        out->arguments.spread.common.out = collective->out;
+        out->arguments.spread.root = collective->staged.root;
+        return true;
+    }
     out->kernel = module->swap;
     wf_lone_describe_swap(engine, collective, stamps, &out->arguments.swap);
     return true;
@@ -178,7 +193,7 @@ static void describe_phase(const struct wf_mesh *mesh, const struct wf_collectiv
         out->from_slots |= (uint8_t)(!ports.in << i);
         out->to_slots |= (uint8_t)(!ports.out << i);
         out->from[i] = ports.in ? ports.in
-                                : wf_beat_slots(mesh, mesh->rank, ports.from, 0) +
+                                : wf_beat_slots(mesh, ports.holder, ports.from, 0) +
                                       wf_plan_message_offset(plan, phase->lag - 1U);
         out->to[i] = ports.out ? ports.out
                                : wf_beat_slots(mesh, ports.to, mesh->rank, 0) +
@@ -197,7 +212,7 @@ static bool prepare_stream(const struct wf_gpu_engine *engine,
         !is_aligned(collective, VECTOR_BYTES))
         return false;
     out->kernel = engine->module->stream_kernel;
-    out->workers = (uint32_t)plan->piece_bytes / VECTOR_BYTES;
+    out->threads = wf_lone_threads(plan->piece_bytes / VECTOR_BYTES, WF_MAX_THREADS);
     out->arguments.stream =
         (struct wf_stream_arguments){ .comm = engine->comm,
                                       .count = collective->header.count,
@@ -232,7 +247,7 @@ static bool prepare_pass(const struct wf_gpu_engine *engine, const struct wf_wor
     memcpy(arguments->lanes, work->lanes, work->lane_count * sizeof *work->lanes);
     out->kernel = engine->module->pass;
     out->blocks = work->lane_count;
-    out->workers = (uint32_t)wf_clamp(longest / VECTOR_BYTES, 1, WF_MAX_THREADS);
+    out->threads = wf_lone_threads(wf_max(longest / VECTOR_BYTES, 1), WF_MAX_THREADS);
     return true;
 }
 
@@ -289,7 +304,8 @@ void wf_lone_prepare_sums(const struct wf_gpu_engine *engine, const struct wf_co
     arguments->width = deals ? (uint32_t)wf_min(count, engine->most_blocks) : 1;
     out->kernel = engine->module->sums;
     out->blocks = (uint32_t)wf_max(channels, arguments->width);
-    out->workers = (uint32_t)wf_div_up(deals ? longest : longest_piece, WF_CELL_DATA_BYTES);
+    out->threads = wf_lone_threads(wf_div_up(deals ? longest : longest_piece, WF_CELL_DATA_BYTES),
+                                   WF_MAX_THREADS);
 }
 
 bool wf_lone_prepare_routed(const struct wf_gpu_engine *engine, const struct wf_work *work,

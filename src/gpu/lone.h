@@ -6,11 +6,12 @@
 
 struct wf_lone_launch {
     wf_cu_function kernel;
-    uint32_t blocks, workers; /* the threads of a block that can be kept busy moving data */
+    uint32_t blocks, threads;
     union {
         struct wf_sum_arguments sum;
         struct wf_sums_arguments sums;
         struct wf_swap_arguments swap;
+        struct wf_spread_arguments spread;
         struct wf_stream_arguments stream;
         struct wf_pass_arguments pass;
     } arguments;
@@ -38,3 +39,6 @@ void wf_lone_describe_swap(const struct wf_gpu_engine *engine,
 /* Leaves *out alone unless the work is an all-reduce that can take the shortcut. */
 void wf_lone_add_shortcut(const struct wf_gpu_engine *engine, const struct wf_work *work,
                           struct wf_shortcut *out);
+
+/* Of a block that has work for so many threads, and one more warp for the flags. */
+uint32_t wf_lone_threads(uint64_t workers, uint32_t most);

@@ -51,6 +51,12 @@ struct wf_swap_arguments {
     bool sums;                          /* all messages go into `common.out` instead */
 };
 
+/* wf_spread: an eager broadcast in whole 32-bit words. */
+struct wf_spread_arguments {
+    struct wf_sum_arguments common;
+    int32_t root;
+};
+
 #define WF_ENTER_THREADS (5 * WF_WARP)
 
 /* wf_enter: tells the ranks that take turns with this one that it begins so many collectives. If it

@@ -73,6 +73,7 @@ static enum wf_cause bind(struct wf_gpu_module *module, wf_cu_module code, struc
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sum_bf16, code, "wf_sum_bf16"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sums, code, "wf_sums"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->swap, code, "wf_swap"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->spread, code, "wf_spread"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->stream_kernel, code, "wf_stream"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->pass, code, "wf_pass"));
     /* The kernels can await an earlier one only if compiled for sm_90 or later, and a graph can

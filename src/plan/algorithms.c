@@ -18,6 +18,10 @@ const struct wf_algorithm wf_algorithms[] = {
         ROW(ANYWHERE, 0,  OTHERS,     SELF, PEER,  PEER,     PEER,  0),
         ROW(ANYWHERE, 1,  SELF,       ALL,  OWN,   ALL,      OWN,   WF_REDUCES),
         ROW(ANYWHERE, 2,  OTHERS,     PEER, PEER,  SELF,     PEER,  0) } },
+    { "fetched", WF_ALL_REDUCE, WF_CUT_SLICES, STREAM, 3, {
+        ROW(ANYWHERE, 0,  OTHERS,     SELF, PEER,  PEER,     PEER,  0),
+        ROW(ANYWHERE, 1,  SELF,       ALL,  OWN,   WITH_NEXT, OWN,  WF_REDUCES),
+        ROW(ANYWHERE, 2,  OTHERS,     PEER, PEER,  SELF,     PEER,  WF_FETCHES) } },
     { "windows", WF_ALL_REDUCE, WF_CUT_SLICES, DIRECT, 1, {
         ROW(ANYWHERE, 0,  SELF,       ALL,  OWN,   ALL,      OWN,   WF_REDUCES | WF_IN_WINDOWS) } },
 
@@ -43,10 +47,17 @@ const struct wf_algorithm wf_algorithms[] = {
         ROW(ON_ROOT,  0,  OTHERS,     SELF, PEER,  SELF,     PEER,  0),
         ROW(OFF_ROOT, 1,  SELF,       ROOT, OWN,   NOT_ROOT, OWN,   0),
         ROW(OFF_ROOT, 2,  BYSTANDERS, PEER, PEER,  SELF,     PEER,  0) } },
+    { "fetched", WF_BROADCAST, WF_CUT_OFF_ROOT, STREAM, 3, {
+        ROW(ON_ROOT,  0,  OTHERS,     SELF, PEER,  PEER,     PEER,  0),
+        ROW(ON_ROOT,  0,  OTHERS,     SELF, PEER,  SELF,     PEER,  0),
+        ROW(OFF_ROOT, 1,  NOT_ROOT,   ROOT, PEER,  SELF,     PEER,  WF_FETCHES) } },
 
     { "blocks", WF_ALL_GATHER, WF_CUT_BLOCKS, ONE_HOP, 2, {
         ROW(ANYWHERE, 0,  SELF,       SELF, FIRST, ALL,      OWN,   0),
         ROW(ANYWHERE, 1,  OTHERS,     PEER, FIRST, SELF,     PEER,  0) } },
+    { "fetched", WF_ALL_GATHER, WF_CUT_BLOCKS, STREAM, 2, {
+        ROW(ANYWHERE, 0,  SELF,       SELF, FIRST, WITH_NEXT, OWN,  0),
+        ROW(ANYWHERE, 1,  OTHERS,     PEER, FIRST, SELF,     PEER,  WF_FETCHES) } },
     { "windows", WF_ALL_GATHER, WF_CUT_BLOCKS, DIRECT, 1, {
         ROW(ANYWHERE, 0,  SELF,       SELF, FIRST, ALL,      OWN,   WF_IN_WINDOWS) } },
 

@@ -26,3 +26,8 @@ struct wf_algorithm {
 
 extern const struct wf_algorithm wf_algorithms[];
 extern const size_t wf_algorithm_count;
+
+static inline bool wf_algorithm_fetches(const struct wf_algorithm *algorithm)
+{
+    return algorithm->rows[algorithm->row_count - 1].phase.flags & WF_FETCHES;
+}

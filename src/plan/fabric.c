@@ -6,7 +6,6 @@
 #include "proto/header.h"
 
 #define PAGE_BYTES 4096
-#define SLOT_UNIT 512 /* what one warp moves in one access */
 
 /* About what a block moves with one access a thread. */
 #define EAGER_CHANNEL_BYTES (2 * WF_KIB)
@@ -38,7 +37,7 @@ static const struct medium {
     },
     [WF_GPU_MEMORY_LINK] = {
         .name = "GPU memory",
-        .staging = { 16 * WF_MIB, SLOT_UNIT, 256 * WF_KIB },
+        .staging = { 16 * WF_MIB, WF_SLOT_UNIT, 256 * WF_KIB },
         .eager = { 3 * WF_MIB, 256, 8 * WF_KIB },
         .transfers = { 8 * WF_MIB, 4 * WF_KIB, 256 * WF_KIB },
         .transfer_slots = 4,
@@ -46,7 +45,7 @@ static const struct medium {
     },
     [WF_PINNED_MEMORY_LINK] = {
         .name = "pinned host memory",
-        .staging = { 4 * WF_MIB, SLOT_UNIT, 128 * WF_KIB },
+        .staging = { 4 * WF_MIB, WF_SLOT_UNIT, 128 * WF_KIB },
         .eager = { 1 * WF_MIB, 256, 4 * WF_KIB },
         .transfers = { 2 * WF_MIB, 4 * WF_KIB, 128 * WF_KIB },
         .transfer_slots = 4,
@@ -61,7 +60,7 @@ static const struct medium {
         .costs = { 100, { 10000, 20000, 20000 }, 1, 2, 60 },
     },
     [WF_GPU_NETWORK_LINK] = {
-        .staging = { 12 * WF_MIB, SLOT_UNIT, 512 * WF_KIB },
+        .staging = { 12 * WF_MIB, WF_SLOT_UNIT, 512 * WF_KIB },
         .eager = { 4 * WF_MIB, 256, 64 * WF_KIB },
         .transfers = { 8 * WF_MIB, 4 * WF_KIB, 256 * WF_KIB },
         .transfer_slots = 4,
@@ -102,16 +101,21 @@ static uint32_t share(struct budget budget, uint64_t among, uint64_t unit)
                               budget.most);
 }
 
-static void size_rings(struct wf_layout *layout, const struct wf_fabric_request *request)
+static void size_rings(struct wf_fabric *fabric, const struct wf_fabric_request *request)
 {
+    struct wf_layout *layout = &fabric->layout;
     const struct medium *medium = medium_of(request);
     uint64_t peers = request->ranks - 1;
     struct budget staging = medium->staging;
-    if (request->staging_bytes >= 0)
+    fabric->cached_bytes = UINT64_MAX;
+    if (request->staging_bytes >= 0) {
         staging.total = (uint64_t)request->staging_bytes;
-    else if (link_of(request) ==
-             WF_GPU_MEMORY_LINK) /* Staging that stays in the cache costs no DRAM. */
-        staging.total = wf_clamp(request->cache_bytes / 2, 2 * WF_MIB, staging.total);
+    } else if (fabric->link == WF_GPU_MEMORY_LINK) {
+        /* Staging that stays in the cache costs no DRAM. A plan that fetches leaves about half of
+         * the slots untouched. */
+        fabric->cached_bytes = wf_clamp(request->cache_bytes / 2, 2 * WF_MIB, staging.total);
+        staging.total = wf_min(fabric->cached_bytes << fabric->fetches, staging.total);
+    }
 
     struct wf_rings *rings = &layout->rings[WF_COLLECTIVE_TRAFFIC];
     uint32_t channels =
@@ -120,7 +124,7 @@ static void size_rings(struct wf_layout *layout, const struct wf_fabric_request 
                                                                   : PROXIED_CHANNELS);
     rings->channels = channels;
     rings->slots = WF_BEAT_SLOTS;
-    rings->slot_bytes = share(staging, peers * rings->channels * rings->slots, SLOT_UNIT);
+    rings->slot_bytes = share(staging, peers * rings->channels * rings->slots, WF_SLOT_UNIT);
 
     if (request->no_transfers)
         return;
@@ -128,7 +132,8 @@ static void size_rings(struct wf_layout *layout, const struct wf_fabric_request 
     rings = &layout->rings[WF_TRANSFER_TRAFFIC];
     rings->channels = (uint32_t)wf_clamp(channels / 2, 1, wf_max(56 / wf_max(peers, 1), 1));
     rings->slots = medium->transfer_slots;
-    rings->slot_bytes = share(medium->transfers, peers * rings->channels * rings->slots, SLOT_UNIT);
+    rings->slot_bytes =
+        share(medium->transfers, peers * rings->channels * rings->slots, WF_SLOT_UNIT);
 }
 
 static void size_mailboxes(struct wf_layout *layout, const struct wf_fabric_request *request)
@@ -174,11 +179,15 @@ struct wf_fabric wf_fabric_make(const struct wf_fabric_request *request)
                                 .layout.ranks = request->ranks,
                                 .costs = medium_of(request)->costs,
                                 .eager_limit = request->eager_limit };
+    fabric.fetches =
+        !wf_medium_is_for_cpus(request->medium) && !request->proxied && request->ranks > 2;
+    if (request->one_gpu && fabric.link == WF_GPU_MEMORY_LINK)
+        fabric.costs.link_bytes_per_ns = fabric.costs.local_bytes_per_ns;
     if (request->calibration)
         fabric.costs = wf_costs_with(fabric.costs, &request->calibration->links[fabric.link]);
     fabric.eager_channel_bytes = request->proxied ? PROXIED_CHANNEL_BYTES : EAGER_CHANNEL_BYTES;
     fabric.stream_channel_bytes = request->proxied ? PROXIED_CHANNEL_BYTES : STREAM_CHANNEL_BYTES;
-    size_rings(&fabric.layout, request);
+    size_rings(&fabric, request);
     size_mailboxes(&fabric.layout, request);
     place(&fabric.layout, request->granule);
     return fabric;

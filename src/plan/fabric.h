@@ -3,6 +3,8 @@
 #include "plan/costs.h"
 #include "proto/mesh.h"
 
+#define WF_SLOT_UNIT 512 /* what one warp moves in one access */
+
 /* Where the segments lie. With the last, they are in the memory of several hosts. */
 enum wf_medium { WF_HOST_MEMORY, WF_GPU_MEMORY, WF_PINNED_MEMORY, WF_NETWORK };
 
@@ -17,6 +19,8 @@ struct wf_fabric {
     struct wf_layout layout;
     struct wf_costs costs;
     int64_t eager_limit; /* bytes a message; negative leaves it to the costs */
+    bool fetches; /* whether plans may have WF_FETCHES; init clears it where loads are slow */
+    uint64_t cached_bytes; /* the most of its slots that a stream of many rounds should touch */
 
     /* A channel is worth opening for this much. */
     uint64_t eager_channel_bytes, stream_channel_bytes;
@@ -25,6 +29,7 @@ struct wf_fabric {
 struct wf_fabric_request {
     enum wf_medium medium;
     bool proxied; /* GPUs on several hosts; `medium` is then what those of one host share */
+    bool one_gpu; /* All ranks share it, so the link between them is its memory. */
     uint32_t ranks;
     uint32_t channels;     /* 1 on the CPU */
     uint64_t granule;      /* segments are a multiple of it */

@@ -20,6 +20,7 @@ enum wf_set {
     WF_OTHERS,
     WF_NOT_ROOT,
     WF_BYSTANDERS, /* neither this rank nor the root */
+    WF_WITH_NEXT,  /* this rank, and then the one after it */
 };
 
 /* Whose part of a buffer a step touches. */
@@ -28,10 +29,10 @@ enum wf_part { WF_FIRST_PART, WF_OWN_PART, WF_PEER_PART };
 enum wf_phase_flags {
     WF_REDUCES = 1,
     WF_IN_WINDOWS = 2, /* other ranks' buffers are reached in place, with no message */
+    WF_FETCHES = 4,    /* a step reads a message to another rank; see wf_plan_holder */
 };
 
-/* The phases of one lag together send at most one message to a rank, and take at most one from it.
- */
+/* The phases of one lag together send at most one message to a rank, and take each message once. */
 struct wf_phase {
     uint8_t
         each; /* one step for each rank of this set; if not WF_SELF, `from` and `to` are single */
@@ -79,16 +80,25 @@ WF_INLINE int wf_set_size(const struct wf_plan *plan, unsigned set)
 {
     if (set < WF_ALL)
         return 1;
+    if (set == WF_WITH_NEXT)
+        return 2;
     return plan->ranks - (set != WF_ALL) - (set == WF_BYSTANDERS && plan->rank != plan->root);
 }
 
-/* Member `index` of a set, in rank order. */
+WF_INLINE int wf_rank_after(const struct wf_plan *plan, int rank)
+{
+    return rank + 1 < plan->ranks ? rank + 1 : 0;
+}
+
+/* Member `index` of a set, in rank order but for WF_WITH_NEXT. */
 WF_INLINE int wf_set_member(const struct wf_plan *plan, unsigned set, int index, int peer)
 {
     if (set < WF_ALL)
         return set == WF_SELF ? plan->rank : set == WF_PEER ? peer : plan->root;
     if (set == WF_ALL)
         return index;
+    if (set == WF_WITH_NEXT)
+        return index == 0 ? plan->rank : wf_rank_after(plan, plan->rank);
     int a = set == WF_NOT_ROOT ? plan->root : plan->rank;
     int b = set == WF_OTHERS ? plan->rank : plan->root;
     index += index >= (a < b ? a : b);
@@ -99,6 +109,17 @@ WF_INLINE int wf_set_member(const struct wf_plan *plan, unsigned set, int index,
 WF_INLINE unsigned wf_phase_span(const struct wf_phase *phase, unsigned side)
 {
     return side == WF_PEER ? phase->each : side;
+}
+
+/* The rank to which the message went that the step for `peer` takes. What all ranks need can be
+ * sent to one, in whose slot the others read it too. The links carry as many bytes as if each had
+ * got its own, but the ranks store only one copy. The root sends a part to its owner, and any other
+ * rank sends its own part to the next. */
+WF_INLINE int wf_plan_holder(const struct wf_plan *plan, const struct wf_phase *phase, int peer)
+{
+    if (!(phase->flags & WF_FETCHES))
+        return plan->rank;
+    return phase->from == WF_ROOT ? peer : wf_rank_after(plan, peer);
 }
 
 WF_INLINE uint64_t wf_plan_beats(const struct wf_plan *plan)

@@ -52,11 +52,26 @@ static void cut_parts(struct wf_plan *plan, enum wf_cut cut, uint64_t bytes)
         plan->part_bytes = wf_round_up(wf_div_up(bytes, owners), CUT_BYTES);
 }
 
-static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric, enum wf_cut cut,
-                       uint64_t most_channels)
+/* The largest piece of a stream with many rounds. */
+static uint64_t stream_room(const struct wf_plan *plan, const struct wf_fabric *fabric,
+                            bool fetches)
 {
     const struct wf_rings *rings = &fabric->layout.rings[WF_COLLECTIVE_TRAFFIC];
-    uint64_t bytes = cut == WF_CUT_BLOCKS ? plan->part_bytes : plan->total_bytes;
+    assert(plan->hops > 0);
+    uint64_t room = rings->slot_bytes / (plan->returns ? 1U : plan->hops);
+    /* That a rank holds of one round: one of each peer for each hop, but only one that is fetched.
+     */
+    uint64_t messages = (uint64_t)(plan->hops - fetches) * (uint64_t)(plan->ranks - 1) + fetches;
+    uint64_t cached = fabric->cached_bytes / (wf_max(messages, 1) * rings->channels * rings->slots);
+    cached = wf_max(cached / WF_SLOT_UNIT, 1) * WF_SLOT_UNIT;
+    return wf_min(room / CUT_BYTES * CUT_BYTES, cached);
+}
+
+static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric,
+                       const struct wf_algorithm *algorithm, uint64_t most_channels)
+{
+    const struct wf_rings *rings = &fabric->layout.rings[WF_COLLECTIVE_TRAFFIC];
+    uint64_t bytes = algorithm->cut == WF_CUT_BLOCKS ? plan->part_bytes : plan->total_bytes;
     /* The stream and direct plans of one call get the same channels, whatever their cuts. */
     uint64_t channels = wf_div_up(plan->total_bytes, fabric->stream_channel_bytes),
              room = WF_MAX_PIECE_BYTES;
@@ -65,8 +80,7 @@ static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric, enu
         channels = wf_max(wf_div_up(bytes, wf_min(room, fabric->eager_channel_bytes)), channels);
         most_channels = wf_max(most_channels, wf_div_up(bytes, room));
     } else if (plan->protocol == WF_STREAM) {
-        assert(plan->hops > 0);
-        room = rings->slot_bytes / (plan->returns ? 1U : plan->hops) / CUT_BYTES * CUT_BYTES;
+        room = stream_room(plan, fabric, wf_algorithm_fetches(algorithm));
     }
     plan->channels = (uint16_t)wf_min(wf_min(channels, most_channels), rings->channels);
 
@@ -92,7 +106,8 @@ bool wf_plan_make(const struct wf_fabric *fabric, const struct wf_algorithm *alg
 {
     int ranks = (int)fabric->layout.ranks;
     if (algorithm->kind != call->kind || !(algorithm->protocols >> protocol & 1) ||
-        (algorithm->cut == WF_CUT_OFF_ROOT && ranks < 3))
+        (algorithm->cut == WF_CUT_OFF_ROOT && ranks < 3) ||
+        (wf_algorithm_fetches(algorithm) && !fabric->fetches))
         return false;
     *out = (struct wf_plan){
         .rank = rank, .ranks = ranks, .root = (int)call->root, .protocol = (uint8_t)protocol
@@ -108,7 +123,7 @@ bool wf_plan_make(const struct wf_fabric *fabric, const struct wf_algorithm *alg
     out->returns = fabric->medium == WF_HOST_MEMORY && protocol != WF_DIRECT &&
                    (out->hops == 2 || !wf_kind_has_root(call->kind));
     cut_parts(out, algorithm->cut, call_bytes(call));
-    return cut_pieces(out, fabric, algorithm->cut, wf_tuning_channels(call->tuning));
+    return cut_pieces(out, fabric, algorithm, wf_tuning_channels(call->tuning));
 }
 
 /* How many other ranks one side of a phase names, over all of its steps. */
@@ -116,8 +131,8 @@ static int others_in(const struct wf_plan *plan, const struct wf_phase *phase, u
 {
     unsigned set = wf_phase_span(phase, side);
     bool on_root = plan->rank == plan->root;
-    bool has_self = set == WF_SELF || set == WF_ALL || (set == WF_ROOT && on_root) ||
-                    (set == WF_NOT_ROOT && !on_root);
+    bool has_self = set == WF_SELF || set == WF_ALL || set == WF_WITH_NEXT ||
+                    (set == WF_ROOT && on_root) || (set == WF_NOT_ROOT && !on_root);
     return wf_set_size(plan, set) - has_self;
 }
 
@@ -128,8 +143,10 @@ struct wf_load wf_plan_load(const struct wf_plan *plan)
         const struct wf_phase *phase = &plan->phases[i];
         double bytes = (double)plan->part_bytes;
         int accesses = wf_set_size(plan, phase->from) + wf_set_size(plan, phase->to);
-        load.sent += bytes * others_in(plan, phase, phase->to);
-        load.received += bytes * others_in(plan, phase, phase->from);
+        /* What a rank holds goes on to all but itself and the sender. */
+        bool fetches = phase->flags & WF_FETCHES;
+        load.sent += bytes * (fetches ? plan->ranks - 2 : others_in(plan, phase, phase->to));
+        load.received += bytes * (fetches ? plan->ranks - 1 : others_in(plan, phase, phase->from));
         load.touched += bytes * accesses * wf_set_size(plan, phase->each);
     }
     return load;

@@ -10,7 +10,8 @@ struct message {
     uint64_t written, read; /* in which beats */
     uint32_t start, bytes;  /* within the slot */
     uint8_t sender, receiver;
-    bool unread;
+    bool unread;      /* by the receiver */
+    rank_set readers; /* with those that fetch it */
 };
 
 /* How many beats the two ranks that share a slot must have finished to be done with it. */
@@ -26,7 +27,7 @@ struct run {
     bool in_order;                            /* a rank's beats and phases run one at a time */
     uint64_t beat, needs;                     /* as the channel counts them, across calls */
     struct last_use inherited[WF_BEAT_SLOTS]; /* from earlier calls */
-    uint64_t owners_done[WF_BEAT_SLOTS];      /* the same for the owners, in this call */
+    uint64_t owners_done[WF_BEAT_SLOTS];      /* the same for the readers, in this call */
     int64_t unread[MAX_RANKS];
     /* By slot, writer and owner. A phase of the writer has one place in a slot. */
     uint8_t counts[WF_BEAT_SLOTS][MAX_RANKS][MAX_RANKS];
@@ -73,7 +74,7 @@ static struct message *message_at(struct run *run, struct place place, int index
 
 static void note_use(const struct action *action, struct place place)
 {
-    if (action->rank == place.owner && action->plan->protocol != WF_EAGER)
+    if (action->rank != place.writer && action->plan->protocol != WF_EAGER)
         action->run->owners_done[place.slot] = action->run->beat + 1;
 }
 
@@ -153,19 +154,25 @@ static struct message *find_message(struct run *run, struct place place, int sen
 static bool take_message(const struct action *action, int peer, struct value *value)
 {
     struct run *run = action->run;
-    struct place place = place_of(action, action->rank, peer, action->phase->lag - 1U,
-                                  run->beat - action->plan->slack);
+    int holder = wf_plan_holder(action->plan, action->phase, action->step.peer);
+    struct place place =
+        place_of(action, holder, peer, action->phase->lag - 1U, run->beat - action->plan->slack);
     struct message *message = find_message(run, place, peer);
     if (!message || message->written >= run->needs)
         return complain(run->proof, action->rank, "reads what rank %d may not have written", peer);
-    if (!message->unread)
+    if (message->readers & rank_bit(action->rank))
         return complain(run->proof, action->rank, "takes a message of rank %d again", peer);
     if (message->bytes != action->step.bytes)
         return complain(run->proof, action->rank, "expects %" PRIu64 " bytes, but rank %d sent %u",
                         action->step.bytes, peer, message->bytes);
-    message->unread = false;
+    message->readers |= rank_bit(action->rank);
     message->read = run->beat;
-    run->unread[action->rank]--;
+    if (holder == action->rank) {
+        message->unread = false;
+        run->unread[holder]--;
+    } else {
+        run->proof->traces[holder].sent += action->step.bytes;
+    }
     note_use(action, place);
     *value = message->value;
     return true;

@@ -13,6 +13,7 @@ static const struct subject
     gather = { WF_ALL_GATHER, "blocks", WF_STREAM, 4, false, WF_GPU_MEMORY },
     exchange = { WF_ALL_TO_ALL, "blocks", WF_STREAM, 4, false, WF_GPU_MEMORY },
     relay = { WF_BROADCAST, "sliced", WF_STREAM, 4, false, WF_GPU_MEMORY },
+    fetched = { WF_ALL_REDUCE, "fetched", WF_STREAM, 4, false, WF_GPU_MEMORY },
     broadcast = { WF_BROADCAST, "whole", WF_STREAM, 4, false, WF_GPU_MEMORY };
 
 static void shorten_parts(struct wf_plan *plan, uint64_t bytes)
@@ -50,6 +51,8 @@ MUTATION(a_step_with_no_source, alone, "empty side", plan->phases[0].from = WF_O
 MUTATION(sources_with_no_reduction, whole, "does not reduce", plan->phases[1].flags = 0)
 MUTATION(windows_in_a_stream, whole, "outside a direct plan",
          plan->phases[1].flags |= WF_IN_WINDOWS)
+MUTATION(fetching_from_mailboxes, eager, "fetches outside a stream",
+         plan->phases[1].flags |= WF_FETCHES)
 
 MUTATION(a_lag_too_long, whole, "more than the plan's hops", plan->phases[1].lag++)
 MUTATION(a_hop_too_few, sliced, "sends a message at the last lag", plan->hops--)
@@ -93,6 +96,10 @@ MUTATION(a_message_that_nobody_takes, broadcast, "leaves a message behind",
          plan->rounds = 1, plan->phase_count -= plan->rank == 2)
 MUTATION(a_message_that_nobody_sends, broadcast, "may not have written",
          if (plan->rank == plan->root) plan->phases[0].to = WF_SELF)
+MUTATION(a_rank_that_waits_instead_of_fetching, fetched, "may not have written",
+         if (plan->rank == 2) plan->phases[2].flags = 0)
+MUTATION(a_result_that_goes_to_no_holder, fetched, "may not have written",
+         if (plan->rank == 2) plan->phases[1].to = WF_SELF)
 MUTATION(a_cut_through_an_element, whole, "splits an element", plan->part_bytes -= 2)
 MUTATION(a_load_past_the_input, gather, "outside rank 1's input",
          plan->phases[0].from_part = plan->rank == 1 ? WF_OWN_PART : WF_FIRST_PART)

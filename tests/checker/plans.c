@@ -160,11 +160,21 @@ static bool next_fabric(struct claim *claim, enum wf_medium medium, int ranks, i
     return variant < (ranks <= FEW_RANKS ? 2 : 1);
 }
 
+/* With fewer there is nobody to share the root's work out to, or to fetch from. */
+static bool needs_three_ranks(const struct wf_algorithm *algorithm)
+{
+    return algorithm->cut == WF_CUT_OFF_ROOT || wf_algorithm_fetches(algorithm);
+}
+
+static bool suits(const struct wf_algorithm *algorithm, enum wf_medium medium)
+{
+    return !wf_algorithm_fetches(algorithm) || (!wf_medium_is_for_cpus(medium) && !is_proxied());
+}
+
 static void expect_coverage(const struct wf_algorithm *algorithm, enum wf_protocol protocol,
                             enum wf_medium medium, struct coverage seen)
 {
-    /* With fewer than three ranks there is nobody to share the root's work out to. */
-    rank_set excused = algorithm->cut == WF_CUT_OFF_ROOT ? all_ranks(2) : 0;
+    rank_set excused = needs_three_ranks(algorithm) ? all_ranks(2) : 0;
     bool returns = medium == WF_HOST_MEMORY && protocol == WF_STREAM &&
                    (hops_of(algorithm) == 2 || !wf_kind_has_root(algorithm->kind));
     EXPECT((seen.rank_counts | excused) == all_ranks(MAX_RANKS) && seen.short_tail &&
@@ -191,7 +201,8 @@ CASE(every_algorithm_is_right_over_every_protocol_for_1_to_64_ranks)
 {
     for (size_t i = 0; i < wf_algorithm_count; i++)
         for (enum wf_protocol protocol = 0; protocol < WF_PROTOCOL_COUNT; protocol++)
-            if (wf_algorithms[i].protocols >> protocol & 1)
+            if (wf_algorithms[i].protocols >> protocol & 1 &&
+                suits(&wf_algorithms[i], chosen_medium()))
                 prove_algorithm(&wf_algorithms[i], protocol, chosen_medium());
     printf("%" PRIu64 " plans proved\n", proved);
 }
@@ -277,8 +288,8 @@ static size_t list_patterns(enum wf_medium medium, int ranks, struct pattern *pa
         assert(count + 4 <= MAX_PATTERNS);
         if (algorithm->protocols >> WF_DIRECT & 1)
             patterns[count++] = (struct pattern){ algorithm, WF_DIRECT, medium, 1 };
-        if (!(algorithm->protocols >> WF_STREAM & 1) ||
-            (algorithm->cut == WF_CUT_OFF_ROOT && ranks < 3))
+        if (!(algorithm->protocols >> WF_STREAM & 1) || !suits(algorithm, medium) ||
+            (needs_three_ranks(algorithm) && ranks < 3))
             continue;
         for (uint64_t rounds = 1; rounds <= WF_BEAT_SLOTS + 1; rounds += (uint64_t)WF_BEAT_SLOTS) {
             patterns[count++] = (struct pattern){ algorithm, WF_STREAM, medium, rounds };

@@ -29,6 +29,8 @@ static const char *phase_flaw(const struct wf_plan *plan, const struct wf_phase 
         return "reduces eagerly, but not over all ranks";
     if (phase->flags & WF_IN_WINDOWS && plan->protocol != WF_DIRECT)
         return "uses windows outside a direct plan";
+    if (phase->flags & WF_FETCHES && plan->protocol != WF_STREAM)
+        return "fetches outside a stream";
     if (phase->lag == 0 && has_messages(plan, phase, phase->from))
         return "takes a message at lag 0";
     /* Nobody would take it, and the GPU ends the last beats with no fence. */

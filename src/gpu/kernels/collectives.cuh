@@ -30,7 +30,8 @@ struct Channel {
         if (warp <= DIRECT_TABLE)
             fill_table(board().tables[warp], comm.mesh, collective, wf_block(),
                        warp == DIRECT_TABLE ? collective.direct : collective.staged,
-                       warp % DIRECT_TABLE);
+                       warp % DIRECT_TABLE,
+                       warp < DIRECT_TABLE && goes_deep(collective.staged) ? GREAT_DEPTH : DEPTH);
         if (warp == POSTER_WARP && warp_lane() < WF_BEAT_SLOTS)
             board().arrivals[warp_lane()] = 0;
         if (warp == POSTER_WARP && warp_lane() < 2)
@@ -172,8 +173,8 @@ struct Channel {
             if (warp_number() == POSTER_WARP)
                 post(board().plans[board().direct]);
             else
-                work(board().direct ? DIRECT_TABLE : 0, board().plans[board().direct], first_beat,
-                     comm.mesh, current_reduction((int)comm.mesh.layout.ranks));
+                work<true>(board().direct ? DIRECT_TABLE : 0, board().plans[board().direct],
+                           first_beat, comm.mesh, current_reduction((int)comm.mesh.layout.ranks));
         }
         if (!eager && good) /* Before the barrier, after which the board is the next call's. */
             first_beat += wf_plan_beats(&board().plans[board().direct]);

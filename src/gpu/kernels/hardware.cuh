@@ -5,9 +5,10 @@
 #define WF_DEVICE __device__ __forceinline__
 #define WF_OUTLINED static __device__ __noinline__
 
-#define WF_KERNEL(name, Arguments)                                  \
-    extern "C" __global__ void __launch_bounds__(WF_MAX_THREADS, 1) \
+#define WF_KERNEL_OF(threads, name, Arguments)               \
+    extern "C" __global__ void __launch_bounds__(threads, 1) \
         name(const __grid_constant__ Arguments arguments)
+#define WF_KERNEL(name, Arguments) WF_KERNEL_OF(WF_MAX_THREADS, name, Arguments)
 
 WF_INLINE uint32_t wf_thread()
 {

@@ -15,17 +15,17 @@
 #include "gpu/kernels/tours.cuh"
 #include "gpu/kernels/transfers.cuh"
 
-WF_KERNEL(wf_sum_f32, wf_sum_arguments)
+WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_sum_f32, wf_sum_arguments)
 {
     eager_sum<WF_F32>(arguments);
 }
 
-WF_KERNEL(wf_sum_f16, wf_sum_arguments)
+WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_sum_f16, wf_sum_arguments)
 {
     eager_sum<WF_F16>(arguments);
 }
 
-WF_KERNEL(wf_sum_bf16, wf_sum_arguments)
+WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_sum_bf16, wf_sum_arguments)
 {
     eager_sum<WF_BF16>(arguments);
 }
@@ -37,9 +37,14 @@ WF_KERNEL(wf_sums, wf_sums_arguments)
         hold_stream(arguments.common.comm);
 }
 
-WF_KERNEL(wf_swap, wf_swap_arguments)
+WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_swap, wf_swap_arguments)
 {
     eager_swap(arguments);
+}
+
+WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_spread, wf_spread_arguments)
+{
+    eager_spread(arguments);
 }
 
 WF_KERNEL(wf_enter, wf_enter_arguments)

@@ -7,13 +7,24 @@
 #define DEPTH 8
 #define ROW_BYTES (WF_WARP * 16)
 
+/* With few blocks, each has much to move in a beat. If that is enough to keep its warps busy with
+ * tiles twice as long, those bring it close to what a multiprocessor can store. */
+#define GREAT_DEPTH (2 * DEPTH)
+
+WF_INLINE bool goes_deep(const wf_plan &plan)
+{
+    return plan.protocol == WF_STREAM &&
+           plan.piece_bytes * plan.ranks >= WORKER_WARPS * ROW_BYTES * DEPTH * 5 / 4;
+}
+
 /* How many sources a thread loads at once. */
 WF_INLINE int group_for(int sources)
 {
     return sources <= 1 ? 1 : sources <= 2 ? 2 : sources <= 4 ? 4 : DEPTH;
 }
 
-WF_INLINE Shape make_shape(int moves, int sources, int targets, uint64_t longest, uintptr_t bits)
+WF_INLINE Shape make_shape(int moves, int sources, int targets, uint64_t longest, uintptr_t bits,
+                           int depth = DEPTH)
 {
     Shape shape = {};
     shape.moves = (uint8_t)moves;
@@ -21,7 +32,7 @@ WF_INLINE Shape make_shape(int moves, int sources, int targets, uint64_t longest
     shape.divisor = (uint16_t)sources;
     shape.targets = (uint8_t)targets;
     shape.alignment = common_alignment(bits);
-    shape.tile_bytes = ROW_BYTES * DEPTH / group_for(sources);
+    shape.tile_bytes = ROW_BYTES * depth / group_for(sources);
     shape.tiles = moves * (((uint32_t)longest + shape.tile_bytes - 1) / shape.tile_bytes);
     return shape;
 }
@@ -47,7 +58,38 @@ template <class Chunk> WF_INLINE void store_chunk(char *at, Chunk chunk, bool st
         *(Chunk *)at = chunk;
 }
 
-/* Stores rows of chunks, from this thread's offset `at`, to the targets from `first` on. */
+/* Calls access(staged, i) for each row that begins less than `left` bytes on. The two kinds of
+ * access get a loop each: with a choice in every row, each would cost a branch. */
+template <int Rows, class Access>
+WF_INLINE void for_rows(bool staged, uint32_t row, uint32_t left, Access access)
+{
+    auto run = [&](bool kind) {
+#pragma unroll
+        for (int i = 0; i < Rows; i++)
+            if (i == 0 || i * row < left)
+                access(kind, i);
+    };
+    if (staged)
+        run(true);
+    else
+        run(false);
+}
+
+/* Loads rows of chunks, from this thread's offset `at`, which is below `end`. With `stays`, a
+ * buffer is cached as a message would be, which saves the branch. */
+template <class Chunk, int Rows>
+WF_INLINE const char *load_rows(Port port, bool stays, Shift shift, uint32_t at, uint32_t end,
+                                Chunk (&chunks)[Rows])
+{
+    constexpr uint32_t row = WF_WARP * sizeof(Chunk);
+    const char *from = address(port, shift.buffers, shift.taken) + at;
+    for_rows<Rows>(stays || port.peer >= 0, row, end - at, [&](bool staged, int i) {
+        chunks[i] = load_chunk<Chunk>(from + i * row, staged);
+    });
+    return from;
+}
+
+/* Stores such rows to the targets from `first` on. */
 template <class Chunk, int Rows>
 WF_INLINE void store_rows(const Port *first, int targets, Shift shift, uint32_t at, uint32_t end,
                           const Chunk (&chunks)[Rows], const char *unless)
@@ -57,10 +99,10 @@ WF_INLINE void store_rows(const Port *first, int targets, Shift shift, uint32_t 
     for (int target = 0; target < targets; target++) {
         const Port port = first[target];
         char *to = address(port, shift.buffers, shift.sent) + at;
-#pragma unroll
-        for (int i = 0; i < Rows; i++)
-            if (at + i * row < end && to != unless)
-                store_chunk(to + i * row, chunks[i], port.peer >= 0);
+        if (to != unless)
+            for_rows<Rows>(port.peer >= 0, row, end - at, [&](bool staged, int i) {
+                store_chunk(to + i * row, chunks[i], staged);
+            });
     }
 }
 
@@ -74,12 +116,8 @@ WF_INLINE uint32_t copy_chunks(const Table &table, int move, int targets, Shift 
     end -= (end - begin) % sizeof(Chunk);
 #pragma unroll 1
     for (uint32_t at = begin + warp_lane() * sizeof(Chunk); at < end; at += Rows * row) {
-        const char *from = address(port, shift.buffers, shift.taken) + at;
         Chunk chunks[Rows] = {};
-#pragma unroll
-        for (int i = 0; i < Rows; i++)
-            if (at + i * row < end)
-                chunks[i] = load_chunk<Chunk>(from + i * row, port.peer >= 0);
+        const char *from = load_rows(port, false, shift, at, end, chunks);
         store_rows(&table.to[move], targets, shift, at, end, chunks, from);
     }
     return end;
@@ -92,34 +130,30 @@ template <int Type, class Wide> WF_INLINE Wide scale_of(unsigned op, int rank, W
 }
 
 /* Reduces the whole chunks of [begin, end), and returns where they end. A thread loads Rows chunks
- * from each of Group sources at once. With more than one row, Group covers all sources. */
+ * from each of Group sources at once. With several rows of vectors, Group covers all sources. */
 template <int Type, class Chunk, int Rows, int Group, class Wide>
 WF_INLINE uint32_t reduce_chunks(const Table &table, Shape shape, Shift shift, unsigned op,
                                  Wide scale, uint32_t begin, uint32_t end)
 {
     constexpr uint32_t row = WF_WARP * sizeof(Chunk);
+    constexpr bool at_once = Rows > 1 && std::is_same_v<Chunk, Vector>;
     end -= (end - begin) % sizeof(Chunk);
 #pragma unroll 1
     for (uint32_t at = begin + warp_lane() * sizeof(Chunk); at < end; at += Rows * row) {
         Accumulator<Type, Chunk> totals[Rows] = {};
 #pragma unroll 1
-        for (int first = 0; first < (Rows > 1 ? 1 : shape.sources); first += Group) {
-            Chunk chunks[Rows][Group] = {};
+        for (int first = 0; first < (at_once ? 1 : shape.sources); first += Group) {
+            Chunk chunks[Group][Rows] = {};
 #pragma unroll
-            for (int s = 0; s < Group; s++) {
-                const Port port = table.from[first + s];
-                const char *from = address(port, shift.buffers, shift.taken) + at;
-#pragma unroll
-                for (int i = 0; i < Rows; i++)
-                    if (first + s < shape.sources && at + i * row < end)
-                        chunks[i][s] = load_chunk<Chunk>(from + i * row, port.peer >= 0);
-            }
+            for (int s = 0; s < Group; s++)
+                if (s == 0 || first + s < shape.sources)
+                    load_rows(table.from[first + s], Rows == 1, shift, at, end, chunks[s]);
 #pragma unroll
             for (int i = 0; i < Rows; i++)
 #pragma unroll
                 for (int s = 0; s < Group; s++)
                     if (first + s < shape.sources)
-                        totals[i].take(chunks[i][s], first + s == 0, op,
+                        totals[i].take(chunks[s][i], first + s == 0, op,
                                        scale_of<Type>(op, first + s, scale));
         }
         Chunk results[Rows];
@@ -141,6 +175,10 @@ WF_OUTLINED void reduce_any(const Table &table, Shift shift, unsigned op, uint32
     if (shape.alignment == 16)
         at = reduce_chunks < Type, Vector, 1,
         sizeof(Stored) == 1 ? 2 : 4 > (table, shape, shift, op, scale, at, end);
+    /* Blocks of an odd length leave most ranks' parts aligned only to words. */
+    if constexpr (Type == WF_F32 || Type == WF_BF16 || Type == WF_F16)
+        if (shape.alignment == 4 && (op == WF_SUM || op == WF_AVG))
+            at = reduce_chunks<Type, uint32_t, 4, 4>(table, shape, shift, WF_SUM, scale, at, end);
     reduce_chunks<Type, Stored, 1, 4>(table, shape, shift, op, scale, at, end);
 }
 
@@ -197,20 +235,20 @@ struct AnyMover {
 
 /* Moves the tiles of aligned tables whose only reduction is a sum or an avg of Type. It calls
  * nothing, so it has all the registers for its loads. */
-template <int Type, int Group> struct SumMover {
+template <int Type, int Group, int Depth> struct SumMover {
     static WF_DEVICE void move(const Table &table, Shape shape, Shift shift, Span span,
                                Reduction reduction)
     {
         using Stored = typename Number<Type>::Stored;
         uint32_t at = span.at;
         if (shape.reduces) {
-            at = reduce_chunks<Type, Vector, DEPTH / Group, Group>(table, shape, shift, WF_SUM,
+            at = reduce_chunks<Type, Vector, Depth / Group, Group>(table, shape, shift, WF_SUM,
                                                                    reduction.scale, at, span.end);
             if (at < span.end)
                 reduce_chunks<Type, Stored, 1, 1>(table, shape, shift, WF_SUM, reduction.scale, at,
                                                   span.end);
         } else {
-            at = copy_chunks<Vector, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
+            at = copy_chunks<Vector, Depth>(table, span.move, shape.targets, shift, at, span.end);
             if (at < span.end)
                 copy_chunks<uint8_t, 1>(table, span.move, shape.targets, shift, at, span.end);
         }

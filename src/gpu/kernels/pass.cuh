@@ -13,14 +13,12 @@ WF_INLINE void copy_message(char *to, const char *from, uint32_t bytes, unsigned
 #pragma unroll 1
     for (uint32_t at = wf_thread() * sizeof(Vector); at < whole; at += DEPTH * row) {
         Vector vectors[DEPTH] = {};
-#pragma unroll
-        for (int i = 0; i < DEPTH; i++)
-            if (at + i * row < whole)
-                vectors[i] = wf_load_vector(from + (at + i * row), direction == WF_RECEIVING);
-#pragma unroll
-        for (int i = 0; i < DEPTH; i++)
-            if (at + i * row < whole)
-                wf_store_vector(to + (at + i * row), vectors[i], direction == WF_SENDING);
+        for_rows<DEPTH>(direction == WF_RECEIVING, row, whole - at, [&](bool staged, int i) {
+            vectors[i] = wf_load_vector(from + (at + i * row), staged);
+        });
+        for_rows<DEPTH>(direction == WF_SENDING, row, whole - at, [&](bool staged, int i) {
+            wf_store_vector(to + (at + i * row), vectors[i], staged);
+        });
     }
     if (whole + wf_thread() < bytes)
         to[whole + wf_thread()] = from[whole + wf_thread()];

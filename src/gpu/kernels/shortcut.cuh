@@ -5,52 +5,49 @@
 #pragma once
 #include "gpu/kernels/cells.cuh"
 #include "gpu/kernels/headers.cuh"
+#include "gpu/kernels/lone.cuh"
 #include "gpu/kernels/move.cuh"
 
 enum Verdict { DONE, UNSUITED, FAILED };
 
-/* For at most Ranks ranks. The ports are in the direct table. */
-template <int Type, int Ranks> WF_INLINE void sum_slice(int ranks, uint32_t bytes, float scale)
+/* Sums the chunks of [begin, end), for at most Ranks ranks. The ports are in the direct table.
+ * Loads that do not ask for early eviction get a little more out of the memory. */
+template <int Type, class Chunk, int Rows, int Ranks>
+WF_INLINE void sum_chunks(int ranks, uint32_t begin, uint32_t end, float scale)
 {
-    constexpr int rows = DEPTH / Ranks;
-    constexpr uint32_t row = WF_MAX_THREADS * sizeof(Vector);
+    constexpr uint32_t row = WF_MAX_THREADS * sizeof(Chunk);
     const Table &table = board().tables[DIRECT_TABLE];
 #pragma unroll 1
-    for (uint32_t at = wf_thread() * sizeof(Vector); at < bytes; at += rows * row) {
-        Vector vectors[rows][Ranks] = {};
+    for (uint32_t at = begin + wf_thread() * sizeof(Chunk); at < end; at += Rows * row) {
+        Chunk chunks[Rows][Ranks] = {};
 #pragma unroll
         for (int rank = 0; rank < Ranks; rank++)
 #pragma unroll
-            for (int i = 0; i < rows; i++)
-                if (rank < ranks && at + i * row < bytes)
-                    vectors[i][rank] = wf_load_vector(table.from[rank].at + at + i * row, false);
-        Vector results[rows];
+            for (int i = 0; i < Rows; i++)
+                if (rank < ranks && at + i * row < end)
+                    chunks[i][rank] = load_chunk<Chunk>(table.from[rank].at + at + i * row, true);
+        Chunk results[Rows];
 #pragma unroll
-        for (int i = 0; i < rows; i++) {
-            Accumulator<Type, Vector> total = {};
-#pragma unroll
-            for (int rank = 0; rank < Ranks; rank++)
-                if (rank == 0 || rank < ranks)
-                    total.take(vectors[i][rank], rank == 0, WF_SUM, scale);
-            results[i] = total.finish(WF_SUM, ranks);
-        }
+        for (int i = 0; i < Rows; i++)
+            results[i] = sum_as<Type>(chunks[i], ranks, scale);
 #pragma unroll 1
         for (int rank = 0; rank < ranks; rank++)
 #pragma unroll
-            for (int i = 0; i < rows; i++)
-                if (at + i * row < bytes)
-                    wf_store_vector(table.to[rank].at + at + i * row, results[i], false);
+            for (int i = 0; i < Rows; i++)
+                if (at + i * row < end)
+                    store_chunk(table.to[rank].at + at + i * row, results[i], false);
     }
 }
 
-template <int Type> WF_INLINE void sum_slice(int ranks, uint32_t bytes, float scale)
+template <int Type> WF_INLINE void sum_slice(const wf_mesh &mesh, uint32_t bytes, float scale)
 {
-    if (ranks <= 2)
-        sum_slice<Type, 2>(ranks, bytes, scale);
-    else if (ranks <= 4)
-        sum_slice<Type, 4>(ranks, bytes, scale);
-    else
-        sum_slice<Type, WF_MAX_SUM_RANKS>(ranks, bytes, scale);
+    const int ranks = (int)mesh.layout.ranks;
+    const uint32_t whole = bytes - bytes % sizeof(Vector);
+    with_most_ranks(mesh, [&](auto most) {
+        sum_chunks<Type, Vector, DEPTH / most(), most()>(ranks, 0, whole, scale);
+    });
+    if (whole < bytes)
+        sum_chunks<Type, uint32_t, 1, WF_MAX_SUM_RANKS>(ranks, whole, bytes, scale);
 }
 
 /* For one warp. DONE means that the ports are filled. */
@@ -118,16 +115,15 @@ WF_INLINE Verdict run_alone(const wf_gpu_comm &comm, const wf_header &header, En
 
 WF_INLINE void sum_piece(const wf_gpu_comm &comm, const wf_shortcut &shortcut)
 {
-    const int ranks = (int)comm.mesh.layout.ranks;
     const unsigned type = wf_header_signature(&shortcut.header).type;
     const uint32_t bytes = (uint32_t)wf_course_piece(
         shortcut.bytes, (uint64_t)wf_block() * shortcut.piece_bytes, shortcut.piece_bytes);
     if (type == WF_F32)
-        sum_slice<WF_F32>(ranks, bytes, shortcut.scale);
+        sum_slice<WF_F32>(comm.mesh, bytes, shortcut.scale);
     else if (type == WF_BF16)
-        sum_slice<WF_BF16>(ranks, bytes, shortcut.scale);
+        sum_slice<WF_BF16>(comm.mesh, bytes, shortcut.scale);
     else
-        sum_slice<WF_F16>(ranks, bytes, shortcut.scale);
+        sum_slice<WF_F16>(comm.mesh, bytes, shortcut.scale);
 }
 
 WF_INLINE Verdict take_shortcut(const wf_gpu_comm &comm, const wf_shortcut &shortcut)

@@ -83,7 +83,7 @@ WF_INLINE bool exchange_headers(const wf_gpu_comm &comm, uint64_t call, const wf
     return good;
 }
 
-/* The workers call move(most, header, call, dead), while the last warp exchanges the headers. */
+/* The workers call move(header, call, dead), while the last warp exchanges the headers. */
 template <class Move> WF_INLINE void run_eagerly(const wf_sum_arguments &arguments, Move move)
 {
     const wf_gpu_comm &comm = arguments.comm;
@@ -96,8 +96,7 @@ template <class Move> WF_INLINE void run_eagerly(const wf_sum_arguments &argumen
 
     bool good = false;
     if (!last_warp) {
-        good =
-            with_most_ranks(comm.mesh, [&](auto most) { return move(most, header, call, dead); });
+        good = move(header, call, dead);
     } else if (warp_all(!dead)) {
         good = exchange_headers(comm, call, header, true);
     }
@@ -116,8 +115,11 @@ template <class Move> WF_INLINE void run_eagerly(const wf_sum_arguments &argumen
 
 template <int Type> WF_INLINE void eager_sum(const wf_sum_arguments &arguments)
 {
-    run_eagerly(arguments, [&](auto most, const wf_header &header, uint64_t call, bool dead) {
-        return sum_piece<Type, most()>(arguments, { arguments.in, arguments.out, arguments.scale },
-                                       cell_piece(arguments, call), header, call, dead);
+    run_eagerly(arguments, [&](const wf_header &header, uint64_t call, bool dead) {
+        return with_most_ranks(arguments.comm.mesh, [&](auto most) {
+            return sum_piece<Type, most()>(arguments,
+                                           { arguments.in, arguments.out, arguments.scale },
+                                           cell_piece(arguments, call), header, call, dead);
+        });
     });
 }

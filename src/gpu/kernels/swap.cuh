@@ -60,8 +60,43 @@ WF_INLINE bool swap_piece(const wf_swap_arguments &arguments, const wf_header &h
 
 WF_INLINE void eager_swap(const wf_swap_arguments &arguments)
 {
-    run_eagerly(arguments.common,
-                [&](auto most, const wf_header &header, uint64_t call, bool dead) {
-                    return swap_piece<most()>(arguments, header, call, dead);
-                });
+    run_eagerly(arguments.common, [&](const wf_header &header, uint64_t call, bool dead) {
+        return with_most_ranks(arguments.common.comm.mesh, [&](auto most) {
+            return swap_piece<most()>(arguments, header, call, dead);
+        });
+    });
+}
+
+WF_INLINE bool spread_piece(const wf_spread_arguments &arguments, const wf_header &header,
+                            uint64_t call, bool dead)
+{
+    const wf_sum_arguments &common = arguments.common;
+    const int rank = common.comm.mesh.rank, root = arguments.root;
+    const CellPiece piece = cell_piece(common, call);
+#pragma unroll 1
+    for (uint32_t at = piece.first; at < piece.end; at += piece.step) {
+        uint64_t word = rank == root ? load_halves(common.in + at, piece.end - at) : 0;
+        if (dead)
+            return false;
+        if (rank == root) {
+#pragma unroll
+            for (int peer = 0; peer < WF_MAX_SUM_RANKS; peer++)
+                if (peer < (int)common.comm.mesh.layout.ranks && peer != root)
+                    wf_cell_store(common.outgoing[peer] + piece.cell(at), word, wf_cell_flag(call));
+        } else if (!wait_for(common.comm, call, header, [&] {
+                       const char *cell = common.incoming[root] + piece.cell(at);
+                       return wf_cell_load(cell, wf_cell_flag(call), &word) ? -1 : root;
+                   })) {
+            return false;
+        }
+        store_halves(common.out + at, piece.end - at, word);
+    }
+    return !dead;
+}
+
+WF_INLINE void eager_spread(const wf_spread_arguments &arguments)
+{
+    run_eagerly(arguments.common, [&](const wf_header &header, uint64_t call, bool dead) {
+        return spread_piece(arguments, header, call, dead);
+    });
 }

@@ -22,7 +22,7 @@ struct Buffers {
  * this block stands for. It needs none of the channel's counters. */
 template <class Collective>
 WF_INLINE void fill_table(Table &table, const wf_mesh &mesh, const Collective &collective,
-                          uint32_t share, const wf_plan &stored, int index)
+                          uint32_t share, const wf_plan &stored, int index, int depth = DEPTH)
 {
     const wf_phase phase = stored.phases[index];
     const wf_plan plan = stored;
@@ -39,10 +39,11 @@ WF_INLINE void fill_table(Table &table, const wf_mesh &mesh, const Collective &c
         const wf_step course = wf_plan_course(&plan, &phase, share, move);
         const int from = wf_set_member(&plan, phase.from, member, course.peer);
         const int to = wf_set_member(&plan, phase.to, member, course.peer);
+        const int holder = wf_plan_holder(&plan, &phase, course.peer);
         const Port source =
             from == plan.rank ? Port{ (char *)in + course.from_offset, -1, -1 }
             : windows ? Port{ wf_window_at(collective.in_view, from, course.from_offset), -1, from }
-                      : Port{ first_message(mesh, plan, plan.rank, from, phase.lag - 1), from, -1 };
+                      : Port{ first_message(mesh, plan, holder, from, phase.lag - 1), from, -1 };
         const Port target =
             to == plan.rank ? Port{ out + course.to_offset, -1, -1 }
             : windows ? Port{ wf_window_at(collective.out_view, to, course.to_offset), -1, to }
@@ -53,7 +54,7 @@ WF_INLINE void fill_table(Table &table, const wf_mesh &mesh, const Collective &c
         bits |= (member < sources ? (uintptr_t)source.at : 0) |
                 (member < targets ? (uintptr_t)target.at : 0);
     }
-    Shape shape = make_shape(moves, sources, targets, plan.piece_bytes, bits);
+    Shape shape = make_shape(moves, sources, targets, plan.piece_bytes, bits, depth);
     shape.lag = phase.lag;
     shape.reduces = phase.flags & WF_REDUCES;
     if (warp_lane() == 0)

@@ -1,6 +1,7 @@
 /* gpu/kernels/workers.cuh: the workers' side of a collective. */
 #pragma once
 #include "gpu/kernels/eager.cuh"
+#include "gpu/kernels/lone.cuh"
 
 #define GAVE_UP UINT32_MAX /* in board().allowed */
 
@@ -52,18 +53,21 @@ WF_OUTLINED void march(int first_table, int end_table, March plan, Reduction red
     }
 }
 
-template <int Type>
+template <int Type, bool MayGoDeep>
 WF_INLINE void march_summing(int first_table, int end_table, March plan, Reduction reduction,
-                             int ranks)
+                             const wf_mesh &mesh, bool deep)
 {
-    if (ranks <= 2)
-        march<SumMover<Type, 2>>(first_table, end_table, plan, reduction);
-    else if (ranks <= 4)
-        march<SumMover<Type, 4>>(first_table, end_table, plan, reduction);
-    else
-        march<SumMover<Type, DEPTH>>(first_table, end_table, plan, reduction);
+    with_most_ranks(mesh, [&](auto most) {
+        if constexpr (MayGoDeep)
+            if (deep)
+                return march<SumMover<Type, most(), GREAT_DEPTH>>(first_table, end_table, plan,
+                                                                  reduction);
+        march<SumMover<Type, most(), DEPTH>>(first_table, end_table, plan, reduction);
+    });
 }
 
+/* MayGoDeep says that the tables have GREAT_DEPTH if the plan goes_deep. */
+template <bool MayGoDeep = false>
 WF_INLINE void work(int first, const wf_plan &plan, uint64_t first_beat, const wf_mesh &mesh,
                     Reduction reduction)
 {
@@ -74,17 +78,18 @@ WF_INLINE void work(int first, const wf_plan &plan, uint64_t first_beat, const w
                             wf_plan_round_bytes(&plan),
                             (uint32_t)first_beat,
                             mesh.layout.rings[WF_COLLECTIVE_TRAFFIC].slot_bytes };
-    const int end = first + plan.phase_count, ranks = (int)mesh.layout.ranks;
+    const int end = first + plan.phase_count;
+    const bool deep = goes_deep(plan);
     const Shape shape =
         board().tables[first + (int)wf_min(warp_lane(), plan.phase_count - 1)].shape;
     const bool sums = reduction.op == WF_SUM || reduction.op == WF_AVG;
     const bool aligned = warp_all(shape.alignment == 16), copies = warp_all(!shape.reduces);
     if (aligned && (copies || (sums && reduction.type == WF_F32)))
-        march_summing<WF_F32>(first, end, numbers, reduction, ranks);
+        march_summing<WF_F32, MayGoDeep>(first, end, numbers, reduction, mesh, deep);
     else if (aligned && sums && reduction.type == WF_BF16)
-        march_summing<WF_BF16>(first, end, numbers, reduction, ranks);
+        march_summing<WF_BF16, MayGoDeep>(first, end, numbers, reduction, mesh, deep);
     else if (aligned && sums && reduction.type == WF_F16)
-        march_summing<WF_F16>(first, end, numbers, reduction, ranks);
+        march_summing<WF_F16, MayGoDeep>(first, end, numbers, reduction, mesh, deep);
     else
         march<AnyMover>(first, end, numbers, reduction);
 }

@@ -19,6 +19,7 @@
         kernel_register(&entry);                                                            \
     }                                                                                       \
     static void name(const Arguments &arguments)
+#define WF_KERNEL_OF(threads, name, Arguments) WF_KERNEL(name, Arguments)
 
 WF_INLINE uint32_t wf_thread()
 {

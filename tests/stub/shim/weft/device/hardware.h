@@ -113,6 +113,13 @@ template <class T> T constant(const T &field)
     return *stub_reached(&field, false);
 }
 
+inline uint64_t load_early(const void *at)
+{
+    uint64_t value;
+    __builtin_memcpy(&value, at, sizeof value);
+    return value;
+}
+
 inline uint32_t load_word(const uint32_t *at, bool)
 {
     return __atomic_load_n(stub_reached(at, false), __ATOMIC_ACQUIRE);
