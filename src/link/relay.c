@@ -29,7 +29,7 @@ struct wf_relay_layout wf_relay_lay_out(int ranks, uint64_t most_slots)
         layout.slots *= 2;
     layout.ring_bytes = ring_bytes_of(layout.slots);
     layout.deliveries_at = peers * WF_LINE_BYTES;
-    layout.parcels_at = layout.deliveries_at + layout.slots * sizeof(struct weft_delivery);
+    layout.parcels_at = layout.deliveries_at + 2 * layout.slots * sizeof(struct weft_delivery);
     layout.counts_at = wf_round_up(wf_relay_parcels_at(&layout, ranks), PAGE_BYTES);
     layout.payloads_at = wf_relay_counts_at(&layout, ranks);
     layout.incoming_at = wf_relay_payloads_at(&layout, ranks);

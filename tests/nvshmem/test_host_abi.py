@@ -114,10 +114,10 @@ def test_a_library_of_a_later_minor_version_serves_this_one():
     cases = ("two_stages", "a_unit_of_version_1_gets_its_state", "every_barrier")
     assert run_host_cases("stub", "aab", *cases, **later).stderr == ""
     refused = run("stub", "a", "nvshmem_host_cases", "unit_of_another_major", check=False, **later)
-    assert "this library has version 1.1" in refused.stderr
+    assert "this library has version 1.2" in refused.stderr
 
 
-LATER = "was built for version 1.1 of Weft's NVSHMEM ABI, and this library has version 1.0; run it"
+LATER = "was built for version 1.2 of Weft's NVSHMEM ABI, and this library has version 1.1; run it"
 REFUSALS = {
     "program_of_a_later_minor": f"nvshmem_init: this program {LATER}",
     "late_unit_of_a_later_minor": f"later.cu {LATER}",

@@ -142,7 +142,7 @@ CASE(a_ring_that_a_kernel_has_overwritten_is_not_sent)
 CASE(a_parcel_or_a_delivery_that_lacks_a_word_is_not_there_yet)
 {
     struct weft_parcel parcels[WF_LEAST_RELAY_SLOTS] = { 0 };
-    struct weft_delivery deliveries[WF_LEAST_RELAY_SLOTS] = { 0 }, got;
+    struct weft_delivery deliveries[2 * WF_LEAST_RELAY_SLOTS] = { 0 }, got;
     const struct weft_link link = { .parcels = parcels, .slots = WF_LEAST_RELAY_SLOTS };
     const struct weft_inbox box = { deliveries, WF_LEAST_RELAY_SLOTS, 0 };
     start(WF_LEAST_RELAY_SLOTS);
@@ -166,12 +166,13 @@ CASE(a_parcel_or_a_delivery_that_lacks_a_word_is_not_there_yet)
             memset((char *)parcels + i * sizeof *torn, 0, sizeof *torn);
             EXPECT(weft_link_peek(&link, number) == (matters ? 0 : number + 1), "word %d", i);
             parcels[0] = whole;
-            memcpy(torn, after, sizeof torn);
-            torn[i] = before[i];
-            memcpy(deliveries, torn, sizeof torn);
+            uint64_t *read =
+                i & 2 ? weft_inbox_echo(&box, number) + i - 2 : (uint64_t *)deliveries + i;
+            EXPECT(*read == after[i], "word %d is not where kernels without echoes look for it", i);
+            *read = before[i];
             EXPECT(!weft_inbox_peek(&box, number, &got), "word %d of a delivery is stale", i);
+            *read = after[i];
         }
-        memcpy(deliveries, after, sizeof after);
         EXPECT(weft_inbox_peek(&box, number, &got) && got.to == delivery.to && !got.word &&
                    got.operand == delivery.operand && got.data[0] == delivery.data[0] &&
                    got.data[1] == delivery.data[1],

@@ -154,6 +154,14 @@ template <class T> WEFT_GPU T *constant(T *const &field)
     return (T *)__ldg((const unsigned long long *)&field);
 }
 
+/* A plain load that the compiler does not put off until its value is needed. */
+WEFT_GPU uint64_t load_early(const void *at)
+{
+    uint64_t value;
+    asm volatile("ld.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+    return value;
+}
+
 WEFT_GPU uint32_t load_word(const uint32_t *at, bool acquire)
 {
     uint32_t value;

@@ -10,6 +10,8 @@ namespace weft
 /* A lane has so much in flight, and each round trip over PCIe takes a microsecond or two. */
 constexpr uint32_t TRIP_BYTES_A_LANE = 64, MOST_TRIPS_ALONE = 4;
 
+constexpr int MOST_POLLS_A_TURN = 8;
+
 /* The lanes of `left` up to the next that is one of `starts`. */
 WEFT_GPU uint32_t first_run(uint32_t left, uint32_t starts)
 {
@@ -137,9 +139,11 @@ WEFT_OUTLINED void land_batch(weft_state *state, Lanes lanes, uint32_t batch,
     }
 }
 
-/* `unless` is as for weft_inbox_take, and the rest as for land(). */
-WEFT_GPU bool land_unless(weft_state *state, Lanes lanes, bool many, uint64_t unless)
+/* `unless` is as for weft_inbox_take, and the rest as for land_watching(). */
+WEFT_GPU bool land_unless(weft_state *state, Lanes lanes, bool many, uint64_t unless,
+                          const uint64_t *watched = nullptr)
 {
+    const uint64_t before = watched ? weft_load_relaxed(watched) : 0;
     /* Loaded first, or these would wait for the count. */
     const weft_inbox ring = { state->inbox.deliveries, state->inbox.slots, 0 };
     const uint64_t first =
@@ -149,7 +153,14 @@ WEFT_GPU bool land_unless(weft_state *state, Lanes lanes, bool many, uint64_t un
     lanes.sync();
     weft_delivery mine = {};
     const uint64_t number = first + lanes.rank();
-    const bool came = (many || lanes.leads()) && weft_inbox_peek(&ring, number, &mine);
+    bool came;
+#pragma unroll 1
+    for (int polls = 1;; polls++, many = false) {
+        const uint64_t now = watched ? weft_load_relaxed(watched) : 0;
+        came = (many || lanes.leads()) && weft_inbox_peek(&ring, number, &mine);
+        if (!watched || polls == MOST_POLLS_A_TURN || lanes.where(came || now != before))
+            break;
+    }
     const uint32_t batch = bits_before(lanes.mask, lanes.where(!came));
     if (batch) {
         const bool seen_by_peers = batch & lanes.where(mine.flags & WEFT_SEEN_BY_PEERS);
@@ -165,16 +176,28 @@ WEFT_GPU bool land_unless(weft_state *state, Lanes lanes, bool many, uint64_t un
     return batch != 0;
 }
 
+/* Threads that wait each by itself may still be in step. */
+WEFT_GPU Lanes with_company(weft_state *state, Lanes lanes)
+{
+    if (!lanes.is_one())
+        return lanes;
+    const Lanes met = { active_lanes() };
+    const uint32_t alike = met.where(state == met.of_leader(state));
+    return met.among(alike) ? Lanes{ alike } : lanes;
+}
+
 /* False if there was nothing to land, or others are at it. A poll crosses PCIe, so only the first
  * lane makes one unless the caller expects `many`. */
 WEFT_OUTLINED bool land(weft_state *state, Lanes lanes, bool many)
 {
-    if (lanes.is_one()) { /* Threads that wait each by itself may still be in step. */
-        const Lanes met = { active_lanes() };
-        const uint32_t alike = met.where(state == met.of_leader(state));
-        lanes.mask = met.among(alike) ? alike : lanes.mask;
-    }
-    return land_unless(state, lanes, many, WEFT_ATTENDED);
+    return land_unless(state, with_company(state, lanes), many, WEFT_ATTENDED);
+}
+
+/* The same for a caller that waits for nothing but a change of the word `watched`. Until then it
+ * may poll several times, since taking the inbox costs almost as much as a poll. */
+WEFT_OUTLINED bool land_watching(weft_state *state, Lanes lanes, bool many, const uint64_t *watched)
+{
+    return land_unless(state, with_company(state, lanes), many, WEFT_ATTENDED, watched);
 }
 
 } // namespace weft

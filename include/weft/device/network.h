@@ -12,10 +12,12 @@ namespace weft
 constexpr int NOBODY = -2;
 
 /* Polls until missing() gives each lane NOBODY instead of a peer, and if it `lands`, does that
- * meanwhile. False if the wait was released. */
+ * meanwhile. `at` is for reports, and `watched` as for land_watching. False if the wait was
+ * released. */
 template <class Missing>
 WEFT_GPU bool wait_landing(weft_state *state, Lanes lanes, bool lands, weft_wait_kind kind,
-                           uint32_t index, Missing missing, const void *at = nullptr)
+                           uint32_t index, Missing missing, const void *at = nullptr,
+                           const uint64_t *watched = nullptr)
 {
     Wait wait;
     for (bool landed = false;;) {
@@ -23,7 +25,8 @@ WEFT_GPU bool wait_landing(weft_state *state, Lanes lanes, bool lands, weft_wait
         if (!lanes.where(peer != NOBODY))
             return true;
         if (lands)
-            landed = WEFT_AFAR(land)(state, lanes, landed);
+            landed = watched ? WEFT_AFAR(land_watching)(state, lanes, landed, watched)
+                             : WEFT_AFAR(land)(state, lanes, landed);
         if (lanes.where(peer != NOBODY && !wait.goes_on(state, kind, index, peer, at)))
             return false;
     }

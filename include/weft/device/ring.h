@@ -263,7 +263,11 @@ struct __attribute__((aligned(16))) weft_delivery {
 /* In an inbox's count: the mover is running, and lands better than a kernel that waits. */
 #define WEFT_ATTENDED ((uint64_t)1 << 62)
 
-/* One group of threads at a time looks for deliveries, and lands some. */
+/* One group of threads at a time looks for deliveries, and lands some.
+ *
+ * A GPU's loads from the same 32 bytes of host memory cross PCIe one after the other. So the ring
+ * is followed by one of echoes. An echo starts each half with the two words that end it in the
+ * delivery, and a thread gets all eight in one trip. */
 struct weft_inbox {
     struct weft_delivery *deliveries; /* NULL if there are no links */
     uint64_t slots;                   /* a power of two */
@@ -285,6 +289,11 @@ WEFT_INLINE struct weft_delivery *weft_inbox_slot(const struct weft_inbox *inbox
     return &inbox->deliveries[number & (inbox->slots - 1)];
 }
 
+WEFT_INLINE uint64_t *weft_inbox_echo(const struct weft_inbox *inbox, uint64_t number)
+{
+    return (uint64_t *)(weft_inbox_slot(inbox, number) + inbox->slots);
+}
+
 WEFT_INLINE uint64_t weft_inbox_lap(const struct weft_inbox *inbox, uint64_t number)
 {
     return (uint64_t) !(number & inbox->slots) << 63;
@@ -299,8 +308,12 @@ WEFT_INLINE void weft_inbox_enter(const struct weft_inbox *inbox, uint64_t numbe
     __builtin_memcpy(words, delivery, sizeof words);
     for (int i = 0; i < WEFT_FULL_WORDS; i++)
         stamp |= words[WEFT_RECORD_WORDS - 1 - i] >> 63 << i;
-    for (int i = 1; i < WEFT_RECORD_WORDS; i++)
-        weft_store_relaxed(slot + i, words[i] << 1 >> 1 | weft_inbox_lap(inbox, number));
+    for (int i = 1; i < WEFT_RECORD_WORDS; i++) {
+        const uint64_t word = words[i] << 1 >> 1 | weft_inbox_lap(inbox, number);
+        weft_store_relaxed(slot + i, word); /* Kernels from before the echoes read only these. */
+        if (i & 2)
+            weft_store_relaxed(weft_inbox_echo(inbox, number) + i - 2, word);
+    }
     weft_store_release(slot, stamp); /* Pairs with weft_inbox_peek; publishes the payload. */
 }
 
@@ -312,7 +325,7 @@ WEFT_INLINE bool weft_inbox_peek(const struct weft_inbox *inbox, uint64_t number
     const uint64_t lap = weft_inbox_lap(inbox, number);
     uint64_t words[WEFT_RECORD_WORDS], stale = 0;
     for (int i = 2; i < WEFT_RECORD_WORDS; i += 2)
-        weft_load_two_relaxed(slot + i, words + i);
+        weft_load_two_relaxed(i & 2 ? weft_inbox_echo(inbox, number) + i - 2 : slot + i, words + i);
     /* Acquire: pairs with weft_inbox_enter. It comes last, so that all are in flight together. */
     weft_load_two_acquire(slot, words);
     for (int i = 1; i < WEFT_RECORD_WORDS; i++)

@@ -75,6 +75,14 @@ struct Route {
         return (put.value != nullptr) | holds(source, put.from_offset, put.bytes);
     }
 
+    /* Whether the put is of one aligned word from this route's source. */
+    WEFT_GPU bool holds_word(const Put &put) const
+    {
+        return (put.bytes == 8) & (put.value == nullptr) & (from == put.from) &
+               holds(source, put.from_offset, 8) &
+               (((uintptr_t)source.start + put.from_offset) % 8 == 0);
+    }
+
     WEFT_GPU bool holds_both(const Put &put) const
     {
         return holds_source(put) & holds(target, put.to_offset, put.bytes);
@@ -148,6 +156,12 @@ struct Context {
         return load(word, order) + sum_of_totals(word, order);
     }
 
+    /* The one word that changes with the signal, or NULL if it has several. */
+    WEFT_GPU const uint64_t *only_word_of(ncclGinSignal_t signal) const
+    {
+        return comm.ginSenders ? nullptr : word_at(signal_word(signal));
+    }
+
     /* Only the set's first thread calls done(). */
     template <class Coop, class Done>
     WEFT_GPU void await(Coop coop, weft_wait_kind kind, uint32_t index, Done done) const
@@ -159,8 +173,10 @@ struct Context {
                    patience.goes_on(state(), kind, index, WEFT_ANY_PEER)) {
             }
         } else if (is_in_first_warp(coop)) {
-            wait_landing(state(), lanes_of(coop), true, kind, index,
-                         [&] { return coop.thread_rank() > 0 || done() ? NOBODY : WEFT_ANY_PEER; });
+            wait_landing(
+                state(), lanes_of(coop), true, kind, index,
+                [&] { return coop.thread_rank() > 0 || done() ? NOBODY : WEFT_ANY_PEER; }, nullptr,
+                kind == WEFT_WAIT_SIGNAL ? only_word_of(index) : nullptr);
         }
         coop.sync();
     }
@@ -240,13 +256,21 @@ struct Context {
     /* `route` is that of an earlier put, or a new one. */
     template <class Coop> WEFT_GPU void send(Coop coop, Route &route, const Put &put) const
     {
+        coop.sync();
+        /* The other checks run while a lone word is on its way. */
+        const bool early = route.holds_word(put);
+        const uint64_t word =
+            early && coop.thread_rank() == 0 ? load_early(route.source.start + put.from_offset) : 0;
         if (!check(route, put))
             return;
         const char *from = put.value ? put.value : route.source.start + put.from_offset;
         const Sum sum = put.signal;
-        coop.sync();
         if (route.words) {
-            store(coop, route.target.start + put.to_offset, from, put.bytes);
+            char *to = route.target.start + put.to_offset;
+            if (!early || (uintptr_t)to % 8)
+                store(coop, to, from, put.bytes);
+            else if (coop.thread_rank() == 0)
+                *(uint64_t *)to = word;
             coop.sync();
             if (sum.wanted && coop.thread_rank() == 0)
                 add_to_mapped(route.rank, route.words, sum);

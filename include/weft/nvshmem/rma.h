@@ -95,12 +95,20 @@ WEFT_GPU void put_signal(const State &state, Group group, void *to, const void *
                          uint64_t bytes, uint64_t *word, weft_operator op, uint64_t value, int pe)
 {
     group.sync();
-    if (is_near(state, to, bytes, pe) & is_near_word(state, word, sizeof *word, pe) &
-        (state.peer_atomics != 0)) {
+    /* The checks run while a lone word is on its way. */
+    const bool is_word = bytes == 8 && is_aligned(from, 8);
+    const uint64_t bits = is_word && group.leads() ? load_early(from) : 0;
+    const bool are_near = is_near(state, to, bytes, pe) & takes_signals(state, word, pe);
+    if (are_near & is_word & is_aligned(to, 8)) {
+        if (group.leads()) {
+            copy_word<uint64_t>(near(state, to, pe), (const char *)&bits);
+            signal_near(state, word, op, value, pe, true);
+        }
+    } else if (are_near) {
         copy_by(group, near(state, to, pe), (const char *)from, bytes);
         group.sync();
         if (group.leads())
-            signal(state, word, op, value, pe, true);
+            signal_near(state, word, op, value, pe, true);
     } else {
         WEFT_AFAR(put_signal_far)(&state, group, to, from, bytes, word, op, value, pe);
     }

@@ -118,19 +118,32 @@ WEFT_OUTLINED void signal_far(const State *state, uint64_t *at, weft_operator op
         remote::signal(state->device, pe, offset_of(*state, at), op, value);
 }
 
-WEFT_GPU void signal(const State &state, uint64_t *at, weft_operator op, uint64_t value, int pe,
-                     bool releases)
+/* Whether signal_near can serve. */
+WEFT_GPU bool takes_signals(const State &state, const uint64_t *at, int pe)
+{
+    return is_near_word(state, at, sizeof *at, pe) & (state.peer_atomics != 0);
+}
+
+WEFT_GPU void signal_near(const State &state, uint64_t *at, weft_operator op, uint64_t value,
+                          int pe, bool releases)
 {
     uint64_t *there = (uint64_t *)near(state, at, pe);
     /* Release: pairs with the acquire of a wait; publishes the put before it. */
-    if (!(is_near_word(state, at, sizeof *at, pe) & (state.peer_atomics != 0)))
-        WEFT_AFAR(signal_far)(&state, at, op, value, pe, releases);
-    else if (!releases)
+    if (!releases)
         weft_apply(there, sizeof *at, op, value);
     else if (op == WEFT_SET)
         weft_store_release(there, value);
     else
         weft_add_release(there, value);
+}
+
+WEFT_GPU void signal(const State &state, uint64_t *at, weft_operator op, uint64_t value, int pe,
+                     bool releases)
+{
+    if (takes_signals(state, at, pe))
+        signal_near(state, at, op, value, pe, releases);
+    else
+        WEFT_AFAR(signal_far)(&state, at, op, value, pe, releases);
 }
 
 WEFT_OUTLINED void quiet_links(weft_state *device, Lanes lanes)
