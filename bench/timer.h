@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <functional>
 #include <vector>
 
@@ -60,6 +59,7 @@ static struct Shared {
 
 static int rank, ranks, batches, batch_ms;
 static cudaStream_t stream;
+static cudaEvent_t began, ended;
 static unsigned *wrong; /* counts the values that are */
 static unsigned key;    /* of this batch's data */
 static void (*while_waiting)();
@@ -119,12 +119,16 @@ static void start_timer()
     CUDA(cudaGetDeviceCount(&gpus));
     CUDA(cudaSetDevice(rank % gpus));
     CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    CUDA(cudaEventCreate(&began));
+    CUDA(cudaEventCreate(&ended));
     CUDA(cudaMalloc(&wrong, sizeof *wrong));
 }
 
 static void stop_timer()
 {
     CUDA(cudaFree(wrong));
+    CUDA(cudaEventDestroy(began));
+    CUDA(cudaEventDestroy(ended));
     CUDA(cudaStreamDestroy(stream));
 }
 
@@ -135,7 +139,7 @@ static void finish_stream()
     while (cudaStreamQuery(stream) == cudaErrorNotReady) {
         if (while_waiting)
             while_waiting();
-        sched_yield(); /* A proxy may need the core. */
+        usleep(200); /* The cores are for the proxies. */
     }
     CUDA(cudaStreamSynchronize(stream));
 }
@@ -161,24 +165,24 @@ static cudaGraphExec_t capture(const Test &test, int repeats)
     return ready;
 }
 
-/* Gives the slowest rank's milliseconds, by the host's clock. Events would distort them: while
- * those of three processes wait behind kernels, every system fence of a shared GPU takes 1.1 us
- * longer. */
+/* Gives the slowest rank's milliseconds. */
 static double time_batch(const Test &test, int repeats, cudaGraphExec_t graph)
 {
+    float ms;
     key++;
     test.prepare(repeats);
     finish_stream();
     meet();
     test.align();
-    const auto began = std::chrono::steady_clock::now();
+    CUDA(cudaEventRecord(began, stream));
     CUDA(cudaGraphLaunch(graph, stream));
+    CUDA(cudaEventRecord(ended, stream));
     finish_stream();
-    const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - began;
+    CUDA(cudaEventElapsedTime(&ms, began, ended));
     meet(); /* The checks must not slow down a rank that is still timed. */
     test.check(repeats);
     finish_stream();
-    return greatest(took.count());
+    return greatest(ms);
 }
 
 /* The median, once a batch is long enough. Each graph's first launch is not counted. */
