@@ -13,7 +13,7 @@
 #define SHM "the ranks of a host always share memory, unless their values of NCCL_HOSTID differ"
 #define CUMEM "Weft uses the driver's virtual memory calls wherever they work"
 #define TOPOLOGY "Weft neither reads nor writes topology files"
-#define GPUDIRECT "network data goes through host memory"
+#define GPUDIRECT "NCCL_NET_GDR_LEVEL alone decides about GPUDirect, in both directions"
 #define NICS "each rank takes the ports nearest to it, among those of NCCL_IB_HCA"
 #define GID "NCCL_IB_GID_INDEX is the only way to choose a port's address"
 #define VERBS "Weft's use of verbs has no such option"
@@ -107,16 +107,12 @@ const struct wf_nccl_variable wf_nccl_variables[] = {
     { "NCCL_GRAPH_FILE", TOPOLOGY },
     { "NCCL_GRAPH_DUMP_FILE", TOPOLOGY },
     { "NCCL_GRAPH_DUMP_FILE_RANK", TOPOLOGY },
-    { "NCCL_NET_GDR_LEVEL", GPUDIRECT },
     { "NCCL_NET_GDR_READ", GPUDIRECT },
     { "NCCL_NET_GDR_C2C", GPUDIRECT },
-    { "NCCL_IB_GDR_LEVEL", GPUDIRECT },
     { "NCCL_IB_CUDA_SUPPORT", GPUDIRECT },
-    { "NCCL_IB_DATA_DIRECT", GPUDIRECT },
-    { "NCCL_DMABUF_ENABLE", GPUDIRECT },
-    { "NCCL_GDRCOPY_ENABLE", GPUDIRECT },
-    { "NCCL_GDR_FLUSH_DISABLE", GPUDIRECT },
-    { "NCCL_NET_FORCE_FLUSH", GPUDIRECT },
+    { "NCCL_IB_DATA_DIRECT", VERBS },
+    { "NCCL_GDRCOPY_ENABLE", "the flags of the network are in host memory" },
+    { "NCCL_GDR_FLUSH_DISABLE", "writes to a GPU are flushed wherever it needs that" },
     { "NCCL_PXN_DISABLE", NICS },
     { "NCCL_PXN_C2C", NICS },
     { "NCCL_P2P_PXN_LEVEL", NICS },

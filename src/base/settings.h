@@ -100,6 +100,12 @@ enum wf_simd_choice { WF_SIMD_AUTO, WF_SIMD_NONE, WF_SIMD_AVX2, WF_SIMD_AVX512 }
       "The queue pairs to each peer on each RDMA port, for fabrics that route by flow. A peer gets at most 32 in all. The larger value of the two ranks counts.") \
     X(cross_nic, "WEFT_CROSS_NIC", INTEGER, "2", 0, 2, "", "NCCL_CROSS_NIC", \
       "0 only connects RDMA ports of the same rail, for fabrics whose rails do not meet. With 1 or 2, ranks whose GPUs are on different rails each use their nearest port.") \
+    X(gdr_level, "WEFT_NET_GDR_LEVEL", TEXT, NULL, 0, 63, "", "NCCL_NET_GDR_LEVEL NCCL_IB_GDR_LEVEL", \
+      "The longest PCI path between a GPU and its RDMA ports on which GPUDirect is used: LOC (never, and without a warning), PIX, PXB, PHB or SYS, or 0 to 4. Unset: PXB, or PHB for a GPU with NVLink to its CPU. A rank that does without turns it off for all.") \
+    X(dma_buf, "WEFT_DMABUF_ENABLE", INTEGER, "1", 0, 1, "", "NCCL_DMABUF_ENABLE", \
+      "0 registers GPU memory only through nvidia_peermem, and not as a DMA-BUF.") \
+    X(force_flush, "WEFT_NET_FORCE_FLUSH", INTEGER, "0", 0, 1, "", "NCCL_NET_FORCE_FLUSH", \
+      "1 flushes an adapter's writes to a GPU even if the driver says that there is no need.") \
     X(tree_radix, "WEFT_TREE_RADIX", INTEGER, "16", 2, 64, "", "", \
       "The most hosts that exchange small messages directly; more form a tree. The smallest value among the ranks counts.") \
     X(proxy_threads, "WEFT_PROXY_THREADS", INTEGER, NULL, 1, 4, "", "", \

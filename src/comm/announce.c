@@ -41,8 +41,9 @@ static void log_path(const struct wf_comm *comm, enum path path, int first, int 
     else
         snprintf(peers, sizeof peers, "%d-%d", first, last);
     wf_log_about(WF_LOG_INFO, WF_LOG_TOPIC(INIT) | paths[path].topic, comm->rank,
-                 "%d -> %s via %s%s", comm->rank, peers, paths[path].name,
-                 path == BY_NETWORK ? wf_net_label(comm->monitor.net) : "");
+                 "%d -> %s via %s%s%s", comm->rank, peers, paths[path].name,
+                 path == BY_NETWORK ? wf_net_label(comm->monitor.net) : "",
+                 path == BY_NETWORK && comm->gpu.twin_shift ? "/GDRDMA" : "");
 }
 
 /* A run of peers with the same path shares a line, or a large job would log millions. */

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "comm/gpudirect.h"
 #include "control/control.h"
 #include "gpu/tours.h"
 
@@ -41,6 +42,14 @@ static int count_threads(const struct wf_comm *comm, const struct wish *wishes)
     return (int)threads;
 }
 
+static enum wf_cause drop_other_nets(const struct wf_proxy_request *proxy, int count,
+                                     const struct wf_error *err)
+{
+    while (--count > 0)
+        wf_net_destroy(proxy->nets[count]);
+    return err->cause;
+}
+
 /* Collective. The monitor takes the first at once. An error leaves no other. */
 static enum wf_cause create_nets(struct wf_comm *comm, const struct wish *wishes,
                                  struct wf_proxy_request *proxy, struct wf_error *err)
@@ -61,13 +70,11 @@ static enum wf_cause create_nets(struct wf_comm *comm, const struct wish *wishes
     WF_TRY(wf_net_create(&request, &proxy->nets[0], err));
     wf_monitor_connect(&comm->monitor, proxy->nets[0]);
     proxy->queues = count_threads(comm, wishes);
-    for (int i = 1; i < proxy->queues; i++) {
-        if (wf_net_create(&request, &proxy->nets[i], err) == WF_OK)
-            continue;
-        while (--i > 0)
-            wf_net_destroy(proxy->nets[i]);
-        return err->cause;
-    }
+    for (int i = 1; i < proxy->queues; i++)
+        if (wf_net_create(&request, &proxy->nets[i], err) != WF_OK)
+            return drop_other_nets(proxy, i, err);
+    if (wf_gpudirect_open(comm, proxy->nets, proxy->queues, err) != WF_OK)
+        return drop_other_nets(proxy, proxy->queues, err);
     return WF_OK;
 }
 
@@ -76,9 +83,12 @@ static enum wf_cause start_proxy(struct wf_comm *comm, struct wf_proxy_request *
                                  struct wf_error *err)
 {
     struct wf_gpu_engine *engine = &comm->gpu;
+    if (wf_gpu_tours_open(engine, &comm->hierarchy, err) != WF_OK)
+        return drop_other_nets(request, request->queues, err);
     request->ranks = comm->ranks;
     request->segment = engine->outside.base;
     request->segment_bytes = engine->outside.stride;
+    request->twin_shift = engine->twin_shift;
     request->area = (struct wf_queue_area *)engine->outside.base;
     request->status = comm->monitor.status;
     request->graphs = &engine->order.live_graphs;
@@ -99,8 +109,6 @@ enum wf_cause wf_proxied_connect(struct wf_comm *comm, struct wf_error *err)
     struct wish mine = make_wish(comm), wishes[WF_MAX_RANKS];
     struct wf_share share = { step, &mine, wishes, sizeof mine, -1, NULL };
     enum wf_cause cause = wf_gpu_engine_open_routes(&comm->gpu, err);
-    if (cause == WF_OK)
-        cause = wf_gpu_tours_open(&comm->gpu, &comm->hierarchy, err);
     WF_TRY(wf_session_gather(comm->session, cause, &share, err));
     WF_TRY(create_nets(comm, wishes, &request, err));
     return wf_session_agree(comm->session, start_proxy(comm, &request, err), step, err);

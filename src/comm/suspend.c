@@ -55,7 +55,7 @@ struct wf_memory_use wf_comm_memory_use(const struct wf_comm *comm)
         use.lasting_bytes = layout->segment_bytes - use.releasable_bytes;
     for (size_t i = 0; i < comm->gpu.buffers.count; i++)
         use.lasting_bytes += comm->gpu.buffers.items[i].bytes;
-    use.lasting_bytes += comm->device_api.directory.buffer.bytes;
+    use.lasting_bytes += comm->gpu.twin.bytes + comm->device_api.directory.buffer.bytes;
     return use;
 }
 

@@ -77,6 +77,7 @@ void wf_gpu_engine_abandon(struct wf_gpu_engine *engine)
     wf_view_abandon(&engine->stamps);
     wf_view_abandon(&engine->gates);
     engine->buffers.count = 0;
+    engine->twin = (struct wf_buffer){ 0 };
     engine->order.latest = engine->order.link = NULL;
     engine->order.side = NULL;
 }
@@ -87,6 +88,7 @@ void wf_gpu_engine_destroy(struct wf_gpu_engine *engine)
         wf_buffer_destroy(&engine->buffers.items[i]);
     free(engine->buffers.items);
     wf_gpu_tours_destroy(engine->tours);
+    wf_buffer_destroy(&engine->twin);
     wf_view_destroy(&engine->outside);
     wf_view_destroy(&engine->stamps);
     wf_view_destroy(&engine->gates);
@@ -166,10 +168,26 @@ enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, struct wf_
     routes->staging_at = wf_round_up(sizeof(struct wf_queue_area), granule);
     routes->landing_at = routes->staging_at + area_bytes;
     WF_TRY(wf_view_create_pinned(&engine->outside, routes->landing_at + area_bytes, err));
-    char *base = engine->outside.pinned_base;
-    routes->staging = base + routes->staging_at;
-    routes->landing = wf_mesh_around(base + routes->landing_at, mesh->rank, &mesh->layout);
+    routes->staging = engine->outside.pinned_base + routes->staging_at;
+    routes->landing = wf_gpu_engine_landing(engine, mesh->rank, &mesh->layout);
     return WF_OK;
+}
+
+void wf_gpu_engine_use_twin(struct wf_gpu_engine *engine)
+{
+    const struct wf_mesh *mesh = &engine->comm.mesh;
+    engine->twin_shift = (uintptr_t)engine->twin.base - (uintptr_t)engine->outside.pinned_base;
+    engine->routes.landing = wf_gpu_engine_landing(engine, mesh->rank, &mesh->layout);
+}
+
+struct wf_mesh wf_gpu_engine_landing(const struct wf_gpu_engine *engine, int member,
+                                     const struct wf_layout *layout)
+{
+    struct wf_mesh mesh =
+        wf_mesh_around(engine->outside.pinned_base + engine->routes.landing_at, member, layout);
+    for (int traffic = 0; traffic < WF_TRAFFIC_COUNT; traffic++)
+        mesh.layout.rings[traffic].slots_at += engine->twin_shift;
+    return mesh;
 }
 
 void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t slots)

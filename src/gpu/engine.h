@@ -27,6 +27,8 @@ struct wf_gpu_engine {
     /* On one host, only the mapped routes are set. */
     struct wf_gpu_routes routes;
     struct wf_view outside; /* the network's segment */
+    struct wf_buffer twin;  /* of that, only with GPUDirect; see net/twin.h */
+    uint64_t twin_shift;    /* from an address in `outside` to the same in `twin`, or 0 */
     struct wf_proxy *proxy; /* borrowed; NULL on one host */
     struct wf_gpu_tours *tours;
 
@@ -67,6 +69,13 @@ enum wf_cause wf_gpu_engine_verify(struct wf_gpu_engine *engine, struct wf_error
  * struct wf_queue_area, and the routes through it. The second completes those. */
 enum wf_cause wf_gpu_engine_open_routes(struct wf_gpu_engine *engine, struct wf_error *err);
 void wf_gpu_engine_use_queues(struct wf_gpu_engine *engine, int queues, uint32_t slots);
+
+/* Between those two: has the routes lead to the slots in `twin`. */
+void wf_gpu_engine_use_twin(struct wf_gpu_engine *engine);
+
+/* The mesh in which the messages of a team with that layout land. */
+struct wf_mesh wf_gpu_engine_landing(const struct wf_gpu_engine *engine, int member,
+                                     const struct wf_layout *layout);
 
 /* Makes `stamps`, with room for so many. */
 enum wf_cause wf_gpu_engine_open_stamps(struct wf_gpu_engine *engine, size_t count,

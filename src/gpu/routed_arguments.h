@@ -23,7 +23,9 @@ struct wf_gpu_routes {
     char *mapped; /* the segments of this host's ranks, one after the other */
 
     /* The network's segment is pinned host memory, with two areas laid out as a mesh's segment is.
-     * A remote peer's messages land in one. Those for it wait at the same offset of the other. */
+     * A remote peer's messages land in one. Those for it wait at the same offset of the other.
+     * With GPUDirect, `slots_at` of each landing mesh leads out of that segment, modulo 2^64, to
+     * the same place in its twin on the GPU. */
     struct wf_mesh landing; /* whose own segment is that area */
     char *staging;
     uint64_t landing_at, staging_at;

@@ -24,7 +24,7 @@ static struct wf_gpu_team team_of(const struct wf_gpu_engine *engine, int member
     int rank = engine->comm.mesh.rank;
     return (struct wf_gpu_team){
         .mesh = wf_mesh_around(wf_mesh_segment(&engine->comm.mesh, rank), member, layout),
-        .landing = wf_mesh_around(wf_mesh_segment(&engine->routes.landing, rank), member, layout),
+        .landing = wf_gpu_engine_landing(engine, member, layout),
     };
 }
 

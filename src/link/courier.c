@@ -6,6 +6,7 @@
 
 #include "control/control.h"
 #include "link/rest.h"
+#include "net/twin.h"
 
 /* After so much the peers' puts get a turn, and the posters their slots back. */
 #define BATCH_BYTES (512 * WF_KIB)
@@ -19,9 +20,16 @@ static void carry_out(struct wf_courier *courier, const struct wf_descriptor *de
     struct wf_queue_put put = descriptor->put;
     int peer = (int)descriptor->peer;
     assert(descriptor->peer < (uint32_t)request->ranks && wf_net_is_remote(courier->net, peer));
+    bool between_twins = put.from > request->segment_bytes;
+    if (between_twins) {
+        put.from -= request->twin_shift;
+        put.to -= request->twin_shift;
+    }
     assert(put.from <= request->segment_bytes && put.bytes <= request->segment_bytes - put.from);
     assert(descriptor->signal_words <= WF_SIGNAL_WORDS);
-    if (put.bytes > 0)
+    if (put.bytes > 0 && between_twins)
+        wf_net_lend_twin(courier->net, peer, put.to, put.from, put.bytes);
+    else if (put.bytes > 0)
         wf_net_lend(courier->net, peer, put.to, request->segment + put.from, put.bytes);
     if (descriptor->signal_words > 0)
         wf_net_put(courier->net, peer, descriptor->signal_at, descriptor->signal,

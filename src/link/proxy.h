@@ -17,6 +17,7 @@ struct wf_proxy_request {
     struct wf_net *nets[WF_MAX_QUEUES]; /* only the proxy may drive them from now on */
     const char *segment;                /* of all the networks */
     uint64_t segment_bytes;
+    uint64_t twin_shift; /* or 0. A put between twins has it added to both offsets, modulo 2^64. */
     struct wf_queue_area *area;
     uint32_t slots;
     struct wf_status *status;

@@ -1,6 +1,7 @@
 /* memory/buffer.c: allocating and mapping a rank's own memory. */
 #include "memory/buffer.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -51,6 +52,16 @@ enum wf_cause wf_buffer_create(struct wf_buffer *out, const struct wf_device *de
     }
     *out = buffer;
     return WF_OK;
+}
+
+int wf_buffer_dma_buf(const struct wf_buffer *buffer)
+{
+    int fd;
+    if (WF_CU_CODE(cuMemGetHandleForAddressRange, &fd, buffer->base, buffer->bytes,
+                   WF_CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0) != WF_CU_SUCCESS)
+        return -1;
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    return fd;
 }
 
 void wf_buffer_destroy(struct wf_buffer *buffer)

@@ -19,5 +19,9 @@ struct wf_buffer {
 enum wf_cause wf_buffer_create(struct wf_buffer *out, const struct wf_device *device,
                                uint64_t bytes, struct wf_error *err);
 
+/* A descriptor through which adapters can register a buffer on a GPU that offers DMA-BUF, for the
+ * caller to close; or -1. */
+int wf_buffer_dma_buf(const struct wf_buffer *buffer);
+
 /* Takes a buffer of all zeros too. */
 void wf_buffer_destroy(struct wf_buffer *buffer);

@@ -9,7 +9,16 @@
 #include "base/array.h"
 #include "control/control.h"
 #include "control/subscriber.h"
-#include "net/net.h"
+#include "net/twin.h"
+
+/* For twin.h, which has the contracts. */
+struct wf_twin_backend {
+    enum wf_distance (*distance)(const struct wf_net *net, const char *gpu);
+    enum wf_cause (*attach)(struct wf_net *net, const struct wf_twin *twin, struct wf_error *err);
+    void (*detach)(struct wf_net *net);
+    enum wf_cause (*share)(struct wf_net *net, struct wf_error *err); /* beside the tender */
+    void (*lend)(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes);
+};
 
 struct wf_backend {
     const char *name;
@@ -53,6 +62,8 @@ struct wf_backend {
     void (*greet)(struct wf_net *net, const struct wf_message *message);
     void (*hang_up)(struct wf_net *net);
     void (*inspect)(struct wf_net *net, int peer, struct wf_path *path);
+
+    struct wf_twin_backend twin; /* all NULL without GPUDirect */
 };
 
 extern const struct wf_backend wf_plugin_backend, wf_fabric_backend;

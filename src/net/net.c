@@ -139,6 +139,44 @@ void wf_net_lend(struct wf_net *net, int peer, uint64_t offset, const void *data
     leave(net, true);
 }
 
+bool wf_net_takes_twin(const struct wf_net *net)
+{
+    return net->backend->twin.attach != NULL;
+}
+
+enum wf_distance wf_net_distance(const struct wf_net *net, const char *gpu)
+{
+    return net->backend->twin.distance(net, gpu);
+}
+
+enum wf_cause wf_net_attach_twin(struct wf_net *net, const struct wf_twin *twin,
+                                 struct wf_error *err)
+{
+    enter(net);
+    enum wf_cause cause = net->backend->twin.attach(net, twin, err);
+    leave(net, true);
+    return cause;
+}
+
+void wf_net_detach_twin(struct wf_net *net)
+{
+    enter(net);
+    net->backend->twin.detach(net);
+    leave(net, true);
+}
+
+enum wf_cause wf_net_share_twin(struct wf_net *net, struct wf_error *err)
+{
+    return net->backend->twin.share(net, err);
+}
+
+void wf_net_lend_twin(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes)
+{
+    enter(net);
+    net->backend->twin.lend(net, peer, offset, from, bytes);
+    leave(net, true);
+}
+
 bool wf_net_flush(struct wf_net *net)
 {
     enter(net);

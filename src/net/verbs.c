@@ -70,5 +70,10 @@ const struct wf_backend wf_verbs_backend = {
     .is_arriving = wf_verbs_is_arriving,
     .prepare_sleep = wf_verbs_prepare_sleep,
     .hear = wf_verbs_hear,
+    .twin = { .distance = wf_verbs_distance,
+              .attach = wf_verbs_attach_twin,
+              .detach = wf_verbs_detach_twin,
+              .share = wf_verbs_share_twin,
+              .lend = wf_verbs_lend_twin },
 #endif
 };

@@ -29,6 +29,7 @@ static void load(void)
 #define BIND(name) memcpy(&wf_ibv.name, &(void *){ find(library, "ibv_" #name) }, sizeof(void *));
     WF_IBV_FUNCTIONS(BIND)
     memcpy(&wf_ibv.reg_mr_iova2, &(void *){ dlsym(library, "ibv_reg_mr_iova2") }, sizeof(void *));
+    memcpy(&wf_ibv.reg_dmabuf_mr, &(void *){ dlsym(library, "ibv_reg_dmabuf_mr") }, sizeof(void *));
     /* Before Linux 5.12, this is what keeps the adapter's own queues from a forked child. It is
      * refused if the program has registered memory already, and there is nothing to do then. */
     if (failure.cause == WF_OK)
@@ -42,4 +43,11 @@ enum wf_cause wf_ibv_open(struct wf_error *err)
     if (failure.cause != WF_OK)
         *err = failure;
     return failure.cause;
+}
+
+struct ibv_mr *wf_ibv_register(struct ibv_pd *domain, void *base, size_t bytes, unsigned access)
+{
+    if (wf_ibv.reg_mr_iova2)
+        return wf_ibv.reg_mr_iova2(domain, base, bytes, (uintptr_t)base, access);
+    return wf_ibv.reg_mr(domain, base, bytes, (int)(access & ~IBV_ACCESS_RELAXED_ORDERING));
 }

@@ -20,10 +20,17 @@
 
 struct wf_ibv {
     WF_IBV_FUNCTIONS(WF_IBV_FIELD)
-    WF_IBV_FIELD(reg_mr_iova2) /* NULL in old releases */
+
+    /* NULL in old releases, whose headers lack the second. */
+    WF_IBV_FIELD(reg_mr_iova2)
+    struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *domain, uint64_t offset, size_t bytes,
+                                    uint64_t address, int fd, int access);
 };
 
 extern struct wf_ibv wf_ibv;
 
 /* Thread-safe. The library stays loaded. */
 enum wf_cause wf_ibv_open(struct wf_error *err);
+
+/* As ibv_reg_mr. A release that is too old for relaxed ordering does without. */
+struct ibv_mr *wf_ibv_register(struct ibv_pd *domain, void *base, size_t bytes, unsigned access);

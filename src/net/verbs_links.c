@@ -73,8 +73,9 @@ static uint32_t remote_key(const struct wf_verbs_rail *rail, const void *data)
     return region ? region->rkey : 0;
 }
 
-static enum wf_cause create_lane(const struct wf_verbs *verbs, const struct wf_verbs_link *link,
-                                 struct wf_verbs_lane *lane, struct wf_error *err)
+/* `access` is what the other end may do. */
+static enum wf_cause create_lane(const struct wf_verbs *verbs, struct wf_verbs_lane *lane,
+                                 const char *trial, unsigned access, struct wf_error *err)
 {
     const struct wf_net_request *request = &verbs->net.request;
     struct wf_verbs_rail *rail = lane->rail;
@@ -96,17 +97,18 @@ static enum wf_cause create_lane(const struct wf_verbs *verbs, const struct wf_v
         .number = lane->pair->qp_num,
         .first_packet = (uint32_t)wf_now_ns() & 0xffffff, /* unlike that of an earlier owner */
         .segment_key = remote_key(rail, request->segment + request->first_offset),
-        .trial_key = remote_key(rail, link->trial),
+        .trial_key = remote_key(rail, trial),
         .lid = rail->port.lid,
+        .rail = (uint8_t)rail->index,
         .mtu = (uint8_t)rail->port.active_mtu,
         .gid_index = (uint8_t)rail->place.gid_index,
         .needs_gid = !rail->place.infiniband || rail->port.flags & IBV_QPF_GRH_REQUIRED,
         .gid = rail->place.gid,
     };
-    snprintf(lane->mine.name, sizeof lane->mine.name, "%.42s", rail->name);
+    snprintf(lane->mine.name, sizeof lane->mine.name, "%.41s", rail->name);
     struct ibv_qp_attr first = { .qp_state = IBV_QPS_INIT,
                                  .port_num = (uint8_t)rail->place.port,
-                                 .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
+                                 .qp_access_flags = access };
     errno = wf_ibv.modify_qp(lane->pair, &first,
                              IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     return errno ? wf_fail_adapter(err, rail->name, "set up a queue pair") : WF_OK;
@@ -122,10 +124,11 @@ static enum wf_cause create_lanes(struct wf_verbs *verbs, struct wf_verbs_link *
     link->reader = calloc(1, sizeof *link->reader);
     if (!link->lanes || !link->reader)
         return wf_fail_memory(err, "the state of a connection");
+    link->reader->dam = &verbs->dam;
     link->lane_count = count;
     for (int lane = 0; lane < count; lane++) {
         link->lanes[lane].rail = rails[lane];
-        WF_TRY(create_lane(verbs, link, &link->lanes[lane], err));
+        WF_TRY(create_lane(verbs, &link->lanes[lane], link->trial, IBV_ACCESS_REMOTE_WRITE, err));
     }
     return WF_OK;
 }
@@ -165,6 +168,17 @@ static int join_lane(const struct wf_settings *settings, struct wf_verbs_lane *l
                : wf_ibv.modify_qp(lane->pair, &to,
                                   IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                                       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+enum wf_cause wf_verbs_create_loop(const struct wf_verbs *verbs, struct wf_verbs_rail *rail,
+                                   struct wf_error *err)
+{
+    struct wf_verbs_lane *loop = &rail->twin.loop;
+    loop->rail = rail;
+    WF_TRY(create_lane(verbs, loop, NULL, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ, err));
+    loop->theirs = loop->mine;
+    errno = join_lane(verbs->net.request.settings, loop);
+    return errno ? wf_fail_adapter(err, rail->name, "connect a queue pair to itself") : WF_OK;
 }
 
 /* What is in flight then completes with errors, which frees its part of the pool. */
@@ -255,6 +269,7 @@ static void accept_ends(struct wf_verbs *verbs, struct wf_verbs_link *link,
     for (int i = 0; i < link->lane_count; i++) {
         struct wf_verbs_lane *lane = &link->lanes[i];
         lane->theirs = greeting->ends[i];
+        lane->theirs.rail %= WF_MAX_RAILS;
         lane->theirs.name[sizeof lane->theirs.name - 1] = '\0';
         if ((errno = join_lane(verbs->net.request.settings, lane))) {
             wf_fail_errno(&why, "a queue pair cannot be connected");

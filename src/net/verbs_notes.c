@@ -3,18 +3,48 @@
 
 #include <string.h>
 
+/* `record` is the head and its bytes. */
+static enum wf_cause land_put(struct wf_note_reader *reader, struct wf_net *net,
+                              struct wf_note_head head, const char *record, struct wf_error *err)
+{
+    struct wf_note_dam *dam = reader->dam;
+    size_t bytes = sizeof head + head.bytes;
+    if (dam->finished == dam->wanted) {
+        wf_net_land(net, head.offset, record + sizeof head, head.bytes);
+        return WF_OK;
+    }
+    if (!WF_ARRAY_RESERVE(dam->held, bytes))
+        return wf_fail_memory(err, "room for flags that wait for a flush");
+    memcpy(dam->held.items + dam->held.count, record, bytes);
+    dam->held.count += bytes;
+    if (dam->wanted == dam->begun)
+        dam->covered = dam->held.count;
+    reader->flush = dam->wanted;
+    return WF_OK;
+}
+
+static bool is_valid(const struct wf_note_reader *reader, const struct wf_net *net,
+                     struct wf_note_head head)
+{
+    if (!head.fenced_lane)
+        return wf_net_admits(net, head.offset, head.bytes);
+    return head.fenced_lane < WF_VERBS_LANES ||
+           (head.fenced_lane == WF_NOTE_FLUSH && reader->dam->in_use);
+}
+
 /* Stops at a fence that holds. Sets *used to the bytes before that. */
-static enum wf_cause land(const struct wf_note_reader *reader, struct wf_net *net, const char *row,
+static enum wf_cause land(struct wf_note_reader *reader, struct wf_net *net, const char *row,
                           size_t bytes, size_t *used, struct wf_error *err)
 {
     struct wf_note_head head;
     for (*used = 0; bytes - *used >= sizeof head; *used += sizeof head + head.bytes) {
         memcpy(&head, row + *used, sizeof head);
-        if (head.bytes > bytes - *used - sizeof head || head.fenced_lane >= WF_VERBS_LANES ||
-            (!head.fenced_lane && !wf_net_admits(net, head.offset, head.bytes)))
+        if (head.bytes > bytes - *used - sizeof head || !is_valid(reader, net, head))
             break;
         if (!head.fenced_lane)
-            wf_net_land(net, head.offset, row + *used + sizeof head, head.bytes);
+            WF_TRY(land_put(reader, net, head, row + *used, err));
+        else if (head.fenced_lane == WF_NOTE_FLUSH)
+            reader->dam->wanted = reader->dam->begun + 1;
         else if (reader->marks[head.fenced_lane] < head.offset)
             return WF_OK;
     }
@@ -50,4 +80,28 @@ enum wf_cause wf_note_count_mark(struct wf_note_reader *reader, struct wf_net *n
     reader->held.count -= used;
     memmove(reader->held.items, reader->held.items + used, reader->held.count);
     return WF_OK;
+}
+
+void wf_note_finish_flush(struct wf_note_dam *dam, struct wf_net *net)
+{
+    struct wf_note_head head;
+    dam->finished = dam->begun;
+    if (dam->covered == 0)
+        return;
+    for (size_t at = 0; at < dam->covered; at += sizeof head + head.bytes) {
+        memcpy(&head, dam->held.items + at, sizeof head);
+        wf_net_land(net, head.offset, dam->held.items + at + sizeof head, head.bytes);
+    }
+    dam->held.count -= dam->covered;
+    memmove(dam->held.items, dam->held.items + dam->covered, dam->held.count);
+    dam->covered = 0;
+}
+
+bool wf_note_begin_flush(struct wf_note_dam *dam)
+{
+    if (dam->begun == dam->wanted)
+        return false;
+    dam->begun = dam->wanted;
+    dam->covered = dam->held.count;
+    return true;
 }

@@ -21,10 +21,7 @@ static uint32_t note_count(const struct wf_net_request *request)
 static void *enroll(void *domain, void *base, size_t bytes, bool exposed)
 {
     unsigned access = IBV_ACCESS_LOCAL_WRITE | (exposed ? IBV_ACCESS_REMOTE_WRITE : 0);
-    if (!wf_ibv.reg_mr_iova2)
-        return wf_ibv.reg_mr(domain, base, bytes, (int)access);
-    return wf_ibv.reg_mr_iova2(domain, base, bytes, (uintptr_t)base,
-                               access | IBV_ACCESS_RELAXED_ORDERING);
+    return wf_ibv_register(domain, base, bytes, access | IBV_ACCESS_RELAXED_ORDERING);
 }
 
 static void withdraw(void *region)
@@ -82,8 +79,8 @@ static enum wf_cause create_queues(struct wf_verbs_rail *rail, uint32_t notes, s
         fcntl(rail->channel->fd, F_SETFL, O_NONBLOCK) != 0)
         return wf_fail_adapter(err, rail->name, "create a completion channel");
     rail->buffer_count = (uint32_t)wf_min(notes, (uint64_t)limits.max_srq_wr);
-    rail->completions = wf_ibv.create_cq(rail->context, WF_RAIL_DEPTH + (int)rail->buffer_count,
-                                         NULL, rail->channel, 0);
+    int entries = WF_RAIL_DEPTH + WF_LOOP_DEPTH + (int)rail->buffer_count;
+    rail->completions = wf_ibv.create_cq(rail->context, entries, NULL, rail->channel, 0);
     if (!rail->completions)
         return wf_fail_adapter(err, rail->name, "create a completion queue");
     struct ibv_srq_init_attr wish = { .attr = { .max_wr = rail->buffer_count, .max_sge = 1 } };
@@ -120,7 +117,8 @@ static enum wf_cause open_rail(struct wf_verbs *verbs, const struct wf_rail *pla
     struct wf_verbs_rail *rail = calloc(1, sizeof *rail);
     if (!rail)
         return wf_fail_memory(err, "the state of an adapter");
-    verbs->rails[verbs->rail_count++] = rail;
+    rail->index = verbs->rail_count++;
+    verbs->rails[rail->index] = rail;
     rail->place = *place;
     snprintf(rail->name, sizeof rail->name, "%s:%d", place->device, place->port);
     WF_TRY(open_device(rail, err));
@@ -168,9 +166,11 @@ static bool create_pool(struct wf_verbs *verbs, const struct wf_net_request *req
            chunk_bytes * CHUNKS_PER_BACKLOG > request->backlog_bytes)
         chunk_bytes /= 2;
     size_t chunks = wf_div_up(wf_min(request->segment_bytes, CHUNKS_BYTES), chunk_bytes);
-    verbs->pool_bytes = chunks * chunk_bytes + notes * WF_NOTE_BYTES;
-    return (verbs->pool = wf_registrable_map(verbs->pool_bytes)) &&
-           fill_shelf(&verbs->chunks, verbs->pool, chunks, chunk_bytes) &&
+    verbs->pool_bytes = chunks * chunk_bytes + notes * WF_NOTE_BYTES + WF_VERBS_SINK_BYTES;
+    if (!(verbs->pool = wf_registrable_map(verbs->pool_bytes)))
+        return false;
+    verbs->sink = verbs->pool + verbs->pool_bytes - WF_VERBS_SINK_BYTES;
+    return fill_shelf(&verbs->chunks, verbs->pool, chunks, chunk_bytes) &&
            fill_shelf(&verbs->notes, verbs->pool + chunks * chunk_bytes, notes, WF_NOTE_BYTES);
 }
 
@@ -234,6 +234,7 @@ void wf_verbs_close(struct wf_net *net)
     struct wf_verbs *verbs = (struct wf_verbs *)net;
     for (int peer = 0; peer < net->request.ranks; peer++)
         close_link(verbs, &verbs->links[peer]);
+    wf_verbs_detach_twin(net);
     for (int i = 0; i < verbs->rail_count; i++)
         close_rail(verbs->rails[i]);
     for (struct wf_verbs_op *op = verbs->made_ops, *next; op; op = next) {

@@ -59,6 +59,10 @@ static void poll_rail(struct wf_verbs *verbs, struct wf_verbs_rail *rail)
         verbs->has_news |= count > 0;
         for (const struct ibv_wc *it = batch; it - batch < count; it++) {
             uint32_t index = (uint32_t)(it->wr_id / 2);
+            if (it->wr_id == WF_VERBS_LOOP_ID) {
+                wf_verbs_complete_loop(verbs, rail, it->status);
+                continue;
+            }
             if (it->wr_id != wf_verbs_buffer_id(index)) {
                 wf_verbs_complete(verbs, (struct wf_verbs_op *)(uintptr_t)it->wr_id, it->status);
                 continue;
@@ -75,6 +79,7 @@ void wf_verbs_poll(struct wf_verbs *verbs)
 {
     for (int i = 0; i < verbs->rail_count; i++)
         poll_rail(verbs, verbs->rails[i]);
+    wf_verbs_advance_flush(verbs);
 }
 
 bool wf_verbs_receive(struct wf_net *net)
@@ -97,7 +102,8 @@ bool wf_verbs_is_arriving(struct wf_net *net, int peer)
     wf_verbs_check_presence(verbs, link);
     if (!link->left_ns)
         link->left_ns = now_ns;
-    return now_ns - link->left_ns < STRAGGLE_NS;
+    return now_ns - link->left_ns < STRAGGLE_NS ||
+           (link->reader && link->reader->flush > verbs->dam.finished);
 }
 
 /* An event uses up the request for it. False if there can be none. */

@@ -96,7 +96,9 @@ static int post(const struct wf_verbs *verbs, const struct wf_verbs_link *link,
     struct ibv_sge part = { (uintptr_t)op->data, op->bytes, 0 };
     struct ibv_send_wr *refused,
         request = { .wr_id = (uintptr_t)op, .sg_list = &part, .num_sge = op->bytes > 0 };
-    if (op->bytes > 0) {
+    if (op->kind == WF_VERBS_TWIN) { /* Never inline: the CPU would copy the bytes. */
+        part.lkey = lane->rail->twin.sources->lkey;
+    } else if (op->bytes > 0) {
         const struct ibv_mr *region =
             wf_registrations_find(&lane->rail->registrations, op->data, op->bytes);
         part.lkey = region->lkey;
@@ -105,6 +107,11 @@ static int post(const struct wf_verbs *verbs, const struct wf_verbs_link *link,
     if (op->kind == WF_VERBS_NOTE || op->kind == WF_VERBS_MARK) {
         request.opcode = IBV_WR_SEND_WITH_IMM;
         request.imm_data = htonl(wf_verbs_sender_tag(verbs->net.request.rank, op->lane));
+    } else if (op->kind == WF_VERBS_TWIN) {
+        const struct wf_verbs_twin_card *card = &verbs->twin_cards[link->peer];
+        request.opcode = IBV_WR_RDMA_WRITE;
+        request.wr.rdma.remote_addr = card->base + op->offset;
+        request.wr.rdma.rkey = card->keys[lane->theirs.rail];
     } else {
         bool trial = op->kind == WF_VERBS_TRIAL;
         request.opcode = IBV_WR_RDMA_WRITE;
@@ -203,11 +210,15 @@ static void fence(struct wf_verbs *verbs, struct wf_verbs_link *link)
         add_to_note(verbs, link,
                     (struct wf_note_head){ link->lanes[lane].marks, 0, (uint32_t)lane }, NULL);
     }
+    if (link->unflushed)
+        add_to_note(verbs, link, (struct wf_note_head){ .fenced_lane = WF_NOTE_FLUSH }, NULL);
+    link->unflushed = false;
 }
 
 /* Each piece is posted as soon as it is copied, so the adapter works during the next copy. */
-static void write_pieces(struct wf_verbs *verbs, struct wf_verbs_link *link, uint64_t offset,
-                         const char *data, size_t bytes, bool copy)
+static void write_pieces(struct wf_verbs *verbs, struct wf_verbs_link *link,
+                         enum wf_verbs_kind kind, uint64_t offset, const char *data, size_t bytes,
+                         bool copy)
 {
     size_t most = verbs->chunks.piece_bytes;
     if (!copy)
@@ -219,8 +230,7 @@ static void write_pieces(struct wf_verbs *verbs, struct wf_verbs_link *link, uin
             wf_verbs_poll(verbs);
             post_queue(verbs, link);
         }
-        struct wf_verbs_op *op =
-            append(verbs, link, WF_VERBS_WRITE, link->next_lane, copy ? piece : 0);
+        struct wf_verbs_op *op = append(verbs, link, kind, link->next_lane, copy ? piece : 0);
         if (!op)
             return;
         op->offset = offset + at;
@@ -243,7 +253,7 @@ static void put(struct wf_verbs *verbs, int peer, uint64_t offset, const void *d
     if (bytes <= NOTED_BYTES)
         add_to_note(verbs, link, (struct wf_note_head){ offset, (uint32_t)bytes, 0 }, data);
     else
-        write_pieces(verbs, link, offset, data, bytes, copy);
+        write_pieces(verbs, link, WF_VERBS_WRITE, offset, data, bytes, copy);
 }
 
 void wf_verbs_put(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes)
@@ -257,6 +267,16 @@ void wf_verbs_lend(struct wf_net *net, int peer, uint64_t offset, const void *da
     struct wf_verbs *verbs = (struct wf_verbs *)net;
     put(verbs, peer, offset, data, bytes,
         !wf_registrations_find(&verbs->rails[0]->registrations, data, bytes));
+}
+
+void wf_verbs_lend_twin(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes)
+{
+    struct wf_verbs *verbs = (struct wf_verbs *)net;
+    struct wf_verbs_link *link = use_link(verbs, peer);
+    if (!link)
+        return;
+    link->unflushed = verbs->twin_cards[peer].needs_flush;
+    write_pieces(verbs, link, WF_VERBS_TWIN, offset, verbs->twin.base + from, bytes, false);
 }
 
 void wf_verbs_put_trial(struct wf_verbs *verbs, struct wf_verbs_link *link, int lane,

@@ -11,38 +11,18 @@
 
 #define WF_LANE_DEPTH 128   /* sends in flight on a queue pair */
 #define WF_RAIL_DEPTH 2048  /* and on a rail */
+#define WF_LOOP_DEPTH 2     /* and on its loop, beside those */
 #define WF_TRIAL_BYTES 4096 /* the largest packet */
-
-struct wf_verbs_rail {
-    struct wf_rail place;
-    char name[80]; /* "mlx5_0:1" */
-    struct ibv_port_attr port;
-    struct ibv_context *context;
-    struct ibv_pd *domain;
-    struct ibv_comp_channel *channel;
-    struct ibv_cq *completions;
-    struct ibv_srq *receives;
-    struct wf_registrations registrations;
-    char *buffers; /* of the receives */
-    uint32_t buffer_count, buffer_key;
-    int in_flight;
-    bool armed; /* the next completion makes the channel readable */
-};
-
-/* What every rank learns of every other at the start. */
-struct wf_verbs_card {
-    uint32_t open, near; /* rails */
-    int32_t partners[2]; /* with which it makes test writes */
-    uint8_t queue_pairs, infiniband, keeps_to_rail, unused;
-};
+#define WF_VERBS_SINK_BYTES 8
+#define WF_VERBS_LOOP_ID 0 /* of what is posted on a loop */
 
 /* One end of a lane, as it is sent to the other. */
 struct wf_verbs_end {
     uint32_t number, first_packet, segment_key, trial_key;
     uint16_t lid;
-    uint8_t mtu, gid_index, needs_gid;
+    uint8_t rail, mtu, gid_index, needs_gid;
     struct wf_gid gid;
-    char name[43];
+    char name[42];
 };
 
 struct wf_verbs_lane {
@@ -55,10 +35,51 @@ struct wf_verbs_lane {
     bool proven;    /* something has been acknowledged */
 };
 
+struct wf_verbs_rail {
+    struct wf_rail place;
+    int index;     /* among the open ones */
+    char name[80]; /* "mlx5_0:1" */
+    struct ibv_port_attr port;
+    struct ibv_context *context;
+    struct ibv_pd *domain;
+    struct ibv_comp_channel *channel;
+    struct ibv_cq *completions;
+    struct ibv_srq *receives;
+    struct wf_registrations registrations;
+    char *buffers; /* of the receives */
+    uint32_t buffer_count, buffer_key;
+    int in_flight;
+    bool armed; /* the next completion makes the channel readable */
+
+    struct {
+        struct ibv_mr *probe, *sources, *targets; /* the first is what a flush reads */
+        struct wf_verbs_lane loop;                /* to itself */
+    } twin;
+};
+
+/* What every rank learns of every other at the start. */
+struct wf_verbs_card {
+    uint32_t open, near; /* rails */
+    int32_t partners[2]; /* with which it makes test writes */
+    uint8_t queue_pairs, infiniband, keeps_to_rail, unused;
+};
+
+/* And what it learns of their twins. */
+struct wf_verbs_twin_card {
+    uint64_t base, needs_flush;
+    uint32_t keys[WF_MAX_RAILS]; /* for each open rail */
+};
+
 /* A send, from its queueing to its completion. */
 struct wf_verbs_op {
     struct wf_verbs_op *next, *next_made;
-    enum wf_verbs_kind { WF_VERBS_WRITE, WF_VERBS_TRIAL, WF_VERBS_NOTE, WF_VERBS_MARK } kind;
+    enum wf_verbs_kind {
+        WF_VERBS_WRITE,
+        WF_VERBS_TWIN,
+        WF_VERBS_TRIAL,
+        WF_VERBS_NOTE,
+        WF_VERBS_MARK
+    } kind;
     enum { WF_UNOWNED, WF_IN_POOL, WF_ON_HEAP } storage; /* the heap, while the pool is empty */
     int peer, lane;
     uint64_t offset;
@@ -81,6 +102,7 @@ struct wf_verbs_link {
     struct wf_verbs_lane *lanes;
     struct wf_note_reader *reader;
     uint32_t unmarked; /* a bit for each lane that has had a write since its last mark */
+    bool unflushed;    /* a write to its twin needs a flush, which has not been asked for */
     uint64_t their_segment, their_trial;
     char *trial; /* where the peer's test writes land, or NULL */
 
@@ -110,6 +132,12 @@ struct wf_verbs {
     struct wf_verbs_shelf notes, chunks;
     struct wf_verbs_op *spare_ops, *made_ops;
 
+    struct wf_twin twin;
+    struct wf_verbs_twin_card *twin_cards; /* one for each rank, or NULL without a twin */
+    struct wf_note_dam dam;
+    char *sink; /* in the pool, for what flushes read */
+    struct wf_error loop_failure;
+
     bool has_news; /* that wf_verbs_receive has yet to report */
     uint64_t reviewed_ns;
     uint64_t patience_ns;    /* with a peer that acknowledges nothing */
@@ -138,6 +166,10 @@ int wf_verbs_plan_lanes(const struct wf_verbs *verbs, int peer,
 void wf_verbs_connect(struct wf_verbs *verbs, struct wf_verbs_link *link);
 void wf_verbs_hear(struct wf_net *net, struct wf_message *message);
 
+/* Makes rail->twin.loop, whose queue pair the caller destroys even after an error. */
+enum wf_cause wf_verbs_create_loop(const struct wf_verbs *verbs, struct wf_verbs_rail *rail,
+                                   struct wf_error *err);
+
 /* Ends a link and tells the peer, so `why` must read right on both sides. */
 void wf_verbs_fail(struct wf_verbs *verbs, struct wf_verbs_link *link, const struct wf_error *why);
 
@@ -158,6 +190,7 @@ struct wf_error wf_verbs_blame_send(const struct wf_verbs *verbs, const struct w
 
 void wf_verbs_put(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);
 void wf_verbs_lend(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);
+void wf_verbs_lend_twin(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes);
 bool wf_verbs_flush(struct wf_net *net);
 bool wf_verbs_is_sending(struct wf_net *net, int peer);
 
@@ -181,6 +214,22 @@ uint64_t wf_verbs_prepare_sleep(struct wf_net *net);
 /* verbs_trial.c */
 
 enum wf_cause wf_verbs_start(struct wf_net *net, struct wf_error *err);
+
+/* How long a test write may take. */
+uint64_t wf_verbs_test_patience_ns(const struct wf_net *net);
+
+/* verbs_twin.c */
+
+enum wf_distance wf_verbs_distance(const struct wf_net *net, const char *gpu);
+enum wf_cause wf_verbs_attach_twin(struct wf_net *net, const struct wf_twin *twin,
+                                   struct wf_error *err);
+void wf_verbs_detach_twin(struct wf_net *net);
+enum wf_cause wf_verbs_share_twin(struct wf_net *net, struct wf_error *err);
+void wf_verbs_complete_loop(struct wf_verbs *verbs, struct wf_verbs_rail *rail,
+                            enum ibv_wc_status status);
+
+/* Lands the flags whose flush has ended, and begins the next if one is wanted. */
+void wf_verbs_advance_flush(struct wf_verbs *verbs);
 
 /* A send's immediate data says whose it is, and a receive's id is odd, unlike an op's address. */
 static inline uint32_t wf_verbs_sender_tag(int rank, int lane)

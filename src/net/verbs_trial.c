@@ -222,6 +222,12 @@ static void finish(struct trial *trial, const struct wf_error *err)
     free(trial->links.items);
 }
 
+uint64_t wf_verbs_test_patience_ns(const struct wf_net *net)
+{
+    return wf_clamp((uint64_t)net->request.settings->peer_timeout_ms * WF_MS, LEAST_PATIENCE_NS,
+                    MOST_PATIENCE_NS);
+}
+
 /* How long an adapter may go on trying: the standard allows it four times its timeout. */
 static uint64_t retry_ns(const struct wf_settings *settings)
 {
@@ -238,7 +244,7 @@ enum wf_cause wf_verbs_start(struct wf_net *net, struct wf_error *err)
     struct wf_share share = { "comparing RDMA ports", &verbs->card, verbs->cards,
                               sizeof verbs->card,     -1,           NULL };
     WF_TRY(wf_session_gather(net->request.session, WF_OK, &share, err));
-    verbs->patience_ns = wf_clamp(peer_timeout_ns, LEAST_PATIENCE_NS, MOST_PATIENCE_NS);
+    verbs->patience_ns = wf_verbs_test_patience_ns(net);
     enum wf_cause cause = prepare(&trial, err);
     if (cause == WF_OK) {
         write_patterns(&trial);

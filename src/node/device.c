@@ -52,6 +52,21 @@ enum wf_cause wf_device_describe(int ordinal, struct wf_gpu_facts *out, struct w
     return WF_OK;
 }
 
+struct wf_rdma_facts wf_device_rdma_facts(int ordinal)
+{
+    int ordering = attribute(ordinal, WF_CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
+    int coherent;
+    if (WF_CU_CODE(cuDeviceGetAttribute, &coherent,
+                   WF_CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED, ordinal) != WF_CU_SUCCESS)
+        ordering = coherent = 0;
+    return (struct wf_rdma_facts){
+        .dma_buf = wf_cu.cuMemGetHandleForAddressRange &&
+                   attribute(ordinal, WF_CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED),
+        .orders_writes = ordering >= WF_CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER,
+        .coherent = coherent,
+    };
+}
+
 bool wf_device_offers_multicast(int ordinal)
 {
     return wf_cu.cuMulticastGetGranularity && wf_cu.cuMulticastCreate &&

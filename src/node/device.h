@@ -15,6 +15,13 @@ struct wf_gpu_facts {
     bool rdma;
 };
 
+/* What GPUDirect RDMA depends on, beside `rdma`. */
+struct wf_rdma_facts {
+    bool dma_buf;
+    bool orders_writes; /* its kernels see an adapter's writes without a flush */
+    bool coherent;      /* NVLink joins it to its CPU */
+};
+
 struct wf_device {
     bool gpu;
     int ordinal; /* CUDA's, in this process. On the CPU it only echoes the caller's choice. */
@@ -29,6 +36,9 @@ enum wf_cause wf_device_count(const struct wf_settings *settings, int *gpus, str
 
 /* Opens no context. */
 enum wf_cause wf_device_describe(int ordinal, struct wf_gpu_facts *out, struct wf_error *err);
+
+/* Each is false if the driver will not say. */
+struct wf_rdma_facts wf_device_rdma_facts(int ordinal);
 
 /* Its address on the bus, as /sys has it; or "" if the driver will not say. */
 void wf_device_pci_name(int ordinal, char name[WF_PCI_NAME_BYTES]);

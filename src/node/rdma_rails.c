@@ -175,12 +175,20 @@ int64_t wf_pci_nearness(const char *root, const char *gpu, const char *adapter)
     return node >= 0 && node == wf_tree_number(root, PCI "/%s/numa_node", adapter) ? 0 : -1;
 }
 
-static int64_t nearness(const char *root, const char *gpu, const char *device)
+void wf_rail_pci_name(const char *root, const char *device, char name[WF_PCI_NAME_BYTES])
 {
     char link[PATH_MAX];
-    if (!wf_tree_link(root, link, WF_RDMA_DEVICES "/%s/device", device))
-        return -1;
-    return wf_pci_nearness(root, gpu, strrchr(link, '/') ? strrchr(link, '/') + 1 : link);
+    name[0] = '\0';
+    if (wf_tree_link(root, link, WF_RDMA_DEVICES "/%s/device", device))
+        snprintf(name, WF_PCI_NAME_BYTES, "%.*s", WF_PCI_NAME_BYTES - 1,
+                 strrchr(link, '/') ? strrchr(link, '/') + 1 : link);
+}
+
+static int64_t nearness(const char *root, const char *gpu, const char *device)
+{
+    char adapter[WF_PCI_NAME_BYTES];
+    wf_rail_pci_name(root, device, adapter);
+    return *adapter ? wf_pci_nearness(root, gpu, adapter) : -1;
 }
 
 /* Hosts often have ports for storage or management as well. A slow one would set the pace, and one

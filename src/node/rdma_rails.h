@@ -4,6 +4,7 @@
  * number, so that the rails of like hosts match. */
 #pragma once
 #include "base/settings.h"
+#include "node/survey.h"
 
 #define WF_MAX_RAILS 32
 
@@ -40,6 +41,9 @@ enum wf_cause wf_rails_find(struct wf_rails *out, const struct wf_settings *sett
 /* The bridges that two devices share, counting that of the host; or else 0 if they are at least on
  * one NUMA node, and -1 if not. */
 int64_t wf_pci_nearness(const char *root, const char *gpu, const char *adapter);
+
+/* Where an RDMA device is on the bus, or "". */
+void wf_rail_pci_name(const char *root, const char *device, char name[WF_PCI_NAME_BYTES]);
 
 /* Applies a list in the syntax of WEFT_IB_HCA. */
 bool wf_rail_is_admitted(const char *filter, const char *device, int port);

@@ -88,7 +88,9 @@ static ncclResult_t all_reduce(void)
                          seat->comm, seat->stream);
 }
 
-/* On the CPU: an all-reduce whose result is checked. */
+static ncclResult_t await_work(void);
+
+/* On the CPU or the stub driver: an all-reduce whose result is checked. */
 static ncclResult_t check_sum(void)
 {
     int rank, ranks, count = number(1), *values = seat->buffer;
@@ -96,7 +98,9 @@ static ncclResult_t check_sum(void)
     TRY(ncclCommCount(seat->comm, &ranks));
     for (int i = 0; i < count; i++)
         values[i] = i * (rank + 1);
-    TRY(ncclAllReduce(values, values, (size_t)count, ncclInt, ncclSum, seat->comm, NULL));
+    TRY(ncclAllReduce(values, values, (size_t)count, ncclInt, ncclSum, seat->comm, seat->stream));
+    if (seat->stream)
+        TRY(await_work());
     for (int i = 0; i < count; i++)
         if (values[i] != i * (ranks * (ranks + 1) / 2))
             abort();

@@ -49,7 +49,7 @@ def network_settings(net=NET):
         return {"WEFT_NET": net, "NCCL_NET_PLUGIN": os.environ.get("NCCL_NET_PLUGIN", TEST_PLUGIN)}
     if net == "verbs":  # Namespaces have no adapter, so they get two made-up ones.
         adapters = _make_adapters() if IN_NAMESPACES else {"NCCL_IB_DISABLE": None}
-        return {"WEFT_NET": net, **adapters}
+        return {"WEFT_NET": net, "NCCL_NET_GDR_LEVEL": "SYS", **adapters}
     return {"WEFT_NET": net} if net else {}
 
 

@@ -8,6 +8,7 @@ import harness
 import pytest
 from faults.puppets import Puppet, add_communicator, all_do, assert_quiet, job, tell_all
 from hosts import spread
+from stub.test_eight_gpus import run
 from unit.cases import each_case, run_case
 
 pytestmark = pytest.mark.skipif(not spread.IN_GUEST, reason="`make verbs-test` runs these")
@@ -45,6 +46,12 @@ def test_verbs_is_the_default_and_every_rail_carries_its_share(second_rail):
         assert_quiet(puppets)
     carried = (packets("rxe0") - before[0]) * 4096, (packets("rxe1") - before[1]) * 1024
     assert all(1.5e6 < it < 3.5e6 for it in carried), carried
+
+
+def test_gpudirect_tests_and_flushes_on_real_queue_pairs(second_rail):
+    """The stub's GPU memory is ordinary, so Soft-RoCE registers it as if through nvidia_peermem."""
+    result, _ = run("collectives", "processes", "ab", NCCL_NET_GDR_LEVEL="SYS", **RDMA)
+    assert result.stderr.count("via NET/IB/GDRDMA") == 2, result.stderr
 
 
 def test_a_low_limit_on_locked_memory_is_named():

@@ -76,7 +76,7 @@ struct RoutedChannel {
     /* As first_message, but in this call's mailbox. */
     WF_DEVICE Router::Message message_for(int peer, const wf_plan &plan, unsigned lag) const
     {
-        const wf_mesh &mesh = this->mesh();
+        const wf_mesh &mesh = inbound(peer);
         const uint64_t turn = plan.protocol == WF_EAGER ? call % 2 * mesh.layout.mailbox_bytes : 0;
         const int self = mesh.rank;
         return { turn + Router::offset_in(mesh, peer, first_message(mesh, plan, peer, self, lag)),

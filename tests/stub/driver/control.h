@@ -1,6 +1,7 @@
 /* control.h: what the stub driver exports to test programs, beside CUDA's entry points. */
 #pragma once
 #include <cuda.h>
+#include <stdbool.h>
 
 /* Makes the `nth` driver call from now fail, whatever its thread, counting from 1; 0 cancels that.
  * Calls that only undo something, such as cuMemFree or cuCtxPopCurrent, are not counted. */
@@ -27,6 +28,12 @@ int stub_multicast_members(const void *address, void **members);
 
 /* How often this process has called that. */
 long stub_multicast_accesses(void);
+
+/* For the stand-in verbs. The second gives the addresses through which an adapter reaches a range
+ * of GPU memory, or NULL. `dma_buf` is -1, or a descriptor in which the range is at `offset`. */
+bool stub_is_gpu_memory(const void *address);
+void *stub_map_for_adapter(const void *base, size_t bytes, int dma_buf, uint64_t offset);
+void stub_unmap_for_adapter(const void *base, size_t bytes, void *view);
 
 /* Holds up this thread's next call of `function` while `run` runs. */
 void stub_before_call(const char *function, void (*run)(void *), void *argument);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define FIRST_BUS 0x10
+
 CUresult cuDriverGetVersion(int *version)
 {
     CALL(ANY_TIME);
@@ -20,6 +22,7 @@ CUresult cuInit(unsigned flags)
         return CUDA_SUCCESS;
     TRY((CUresult)setting_number("STUB_INIT_ERROR", CUDA_SUCCESS));
     settings_read();
+    dma_start();
     initialised = settings.device_count > 0;
     return initialised ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
@@ -66,7 +69,7 @@ CUresult cuDeviceGetPCIBusId(char *text, int bytes, CUdevice device)
 {
     CALL(0);
     TRY(device_check(device));
-    snprintf(text, (size_t)bytes, "0000:%02X:00.0", 0x10 + settings.gpus[device]);
+    snprintf(text, (size_t)bytes, "0000:%02X:00.0", FIRST_BUS + settings.gpus[device]);
     return CUDA_SUCCESS;
 }
 
@@ -78,7 +81,7 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
 }
 
 /* -1 for one that the stub does not model. */
-static int attribute_value(CUdevice_attribute attribute)
+static int attribute_value(CUdevice_attribute attribute, int gpu)
 {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
@@ -91,8 +94,21 @@ static int attribute_value(CUdevice_attribute attribute)
         return settings.architecture % 10;
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
         return settings.vmm;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+        return settings.vmm && settings.rdma;
+    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED:
+        return settings.dma_buf;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING:
+        return settings.orders_rdma ? CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER
+                                    : CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE;
+    case CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED:
+        return settings.host_atomics;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+        return FIRST_BUS + gpu;
+    case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+    case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
+        return 0;
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED:
         return settings.fabric;
     case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
@@ -110,9 +126,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 {
     CALL(0);
     TRY(device_check(device));
-    if (attribute_value(attribute) < 0)
+    int known = attribute_value(attribute, settings.gpus[device]);
+    if (known < 0)
         return CUDA_ERROR_INVALID_VALUE; /* as from a driver older than the attribute */
-    *value = attribute_value(attribute);
+    *value = known;
     return CUDA_SUCCESS;
 }
 

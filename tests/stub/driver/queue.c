@@ -146,6 +146,7 @@ static bool take_turns(struct list *running)
 static void *run_gpus(void *unused)
 {
     struct list running = { 0 };
+    dma_admit_thread();
     for (unsigned idle_turns = 0;;) {
         take_ready(&running);
         idle_turns = take_turns(&running) ? 0 : idle_turns + 1;

@@ -31,6 +31,7 @@ const char *kind_name(enum kind kind)
         [RESERVATION] = "reservation",
         [MAPPING] = "mapping",
         [BINDING] = "multicast-binding",
+        [ADAPTER_VIEW] = "adapter-view",
     };
     return names[kind];
 }

@@ -57,6 +57,7 @@ struct settings {
     int mps; /* -1: the driver will not say */
     size_t memory_bytes;
     bool vmm, imports_hidden, fabric, imex, multicast, peer_atomics, host_atomics;
+    bool rdma, dma_buf, orders_rdma;
     int multicast_misses;                                               /* a gpu, or -1 */
     bool no_peer[STUB_GPUS][STUB_GPUS], discards[STUB_GPUS][STUB_GPUS]; /* [accessor][owner] */
 };
@@ -84,6 +85,7 @@ enum kind {
     RESERVATION,
     MAPPING,
     BINDING,
+    ADAPTER_VIEW,
     KIND_COUNT
 };
 
@@ -275,7 +277,8 @@ struct physical {
     unsigned handles, mappings; /* the latter counts bindings too */
     unsigned handle_types;      /* as which it may be exported */
     ino_t inode;                /* if this process made the memory, else 0 */
-    bool imported;
+    bool imported, rdma_capable;
+    unsigned adapter_views;
     struct team *team; /* NULL for memory */
     struct shadow *shadows;
 };
@@ -311,6 +314,11 @@ int memory_file_create(int gpu, size_t bytes); /* -1 on failure */
 CUresult physical_create(CUmemGenericAllocationHandle *handle, int fd, int gpu, bool ours);
 CUresult physical_check(const struct physical *physical);
 void physical_collect(struct physical *physical);
+
+/* dma.c */
+
+void dma_start(void);
+void dma_admit_thread(void); /* for the one that stands for the GPUs */
 
 /* multicast.c */
 

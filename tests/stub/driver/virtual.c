@@ -147,6 +147,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
         return CUDA_ERROR_OUT_OF_MEMORY;
     TRY(physical_create(handle, open_memory(gpu, bytes), gpu, true));
     ((struct physical *)*handle)->handle_types = properties->requestedHandleTypes;
+    ((struct physical *)*handle)->rdma_capable = properties->allocFlags.gpuDirectRDMACapable;
     return CUDA_SUCCESS;
 }
 
@@ -315,6 +316,8 @@ CUresult cuMemUnmap(CUdeviceptr pointer, size_t bytes)
     char *base = (char *)pointer;
     TRY(check_whole_mappings(base, bytes));
     for (struct region *mapping; (mapping = region_overlapping(base, bytes, MAPPING));) {
+        if (mapping->physical->adapter_views > 0)
+            report_misuse("the memory is still registered with an adapter");
         mapping->physical->mappings--;
         physical_collect(mapping->physical);
         region_remove(mapping);

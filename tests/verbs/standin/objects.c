@@ -143,6 +143,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_
     struct pair *pair = (struct pair *)qp;
     struct send send = { .request = *request };
     (void)refused;
+    REQUIRE(!(request->send_flags & IBV_SEND_INLINE) ||
+            !is_on_gpu((void *)(uintptr_t)request->sg_list->addr));
     lock();
     REQUIRE(qp->state >= IBV_QPS_RTS && !request->next && pair->sends.count < pair->depth);
     if (request->num_sge > 0)
@@ -176,6 +178,10 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 int ibv_close_device(struct ibv_context *context)
 {
     REQUIRE(((struct context *)context)->objects == 0);
+    lock();
+    gpu_flush((struct context *)context);
+    unlock(0);
+    free(((struct context *)context)->unflushed.items);
     free(context);
     wire_release();
     return 0;
@@ -216,7 +222,8 @@ const struct region *find_region(const struct ibv_pd *domain, uint32_t key, uint
                                  uint64_t bytes, unsigned access)
 {
     const struct region *region = adapter.regions;
-    while (region && key != (access & IBV_ACCESS_REMOTE_WRITE ? region->it.rkey : region->it.lkey))
+    bool remote = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
+    while (region && key != (remote ? region->it.rkey : region->it.lkey))
         region = region->next;
     if (!region || region->it.pd != domain || (region->access & access) != access)
         return NULL;
@@ -224,22 +231,39 @@ const struct region *find_region(const struct ibv_pd *domain, uint32_t key, uint
     return offset <= region->it.length && bytes <= region->it.length - offset ? region : NULL;
 }
 
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, int access,
+                                 int dma_buf, uint64_t offset)
 {
     static uint32_t keys;
+    char *view = NULL;
     if (has_fault(pd->context, "locked")) {
         errno = ENOMEM;
         return NULL;
     }
+    if (is_on_gpu(addr) && !(view = gpu_map(pd->context, addr, length, dma_buf, offset)))
+        return NULL;
     struct region *region = create(pd->context, sizeof *region);
     lock();
     keys += 2;
     *region = (struct region){ { pd->context, pd, addr, length, 0, keys, keys + 1 },
                                adapter.regions,
-                               (unsigned)access };
+                               (unsigned)access,
+                               view };
     adapter.regions = region;
     unlock(0);
     return &region->it;
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+    return add_region(pd, addr, length, access, -1, 0);
+}
+
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+                                 int fd, int access)
+{
+    REQUIRE(fd >= 0 && is_on_gpu((void *)(uintptr_t)iova));
+    return add_region(pd, (void *)(uintptr_t)iova, length, access, fd, offset);
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr)
@@ -249,7 +273,10 @@ int ibv_dereg_mr(struct ibv_mr *mr)
     while (&(*at)->it != mr)
         at = &(*at)->next;
     *at = (*at)->next;
-    return unlock(destroy(mr->context, mr));
+    unlock(0);
+    if (((struct region *)mr)->view)
+        gpu_unmap((struct region *)mr);
+    return destroy(mr->context, mr);
 }
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
@@ -363,7 +390,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     REQUIRE(attr_mask & IBV_QP_STATE);
     REQUIRE(attr->qp_state == IBV_QPS_ERR || attr->qp_state == qp->state + 1);
     qp->state = attr->qp_state;
-    if (qp->state == IBV_QPS_RTR) {
+    if (qp->state == IBV_QPS_INIT) {
+        pair->access = attr->qp_access_flags;
+    } else if (qp->state == IBV_QPS_RTR) {
         pair->to = *attr;
         pair->next_in = attr->rq_psn;
     } else if (qp->state == IBV_QPS_RTS) {

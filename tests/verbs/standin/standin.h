@@ -4,11 +4,19 @@
  * reads a buffer late, lets queue pairs overtake each other, and keeps a write out of memory until
  * a send follows on its queue pair. Misuse aborts the process.
  *
+ * It also registers the memory of the stub driver's GPUs. A write to that stays away even longer,
+ * until the same adapter reads from the GPU, unless STANDIN_GPU_KEEPS_ORDER is set. Only a queue
+ * pair that is connected to itself can read.
+ *
  * The devices are those under WEFT_SYSTEM_ROOT. The sockets, and a file `trace`, are in the folder
  * STANDIN_WIRE. A device's file `fault` may hold one of these words, at any time:
  *   mute      its packets are lost             isolated  those to devices of other names are
  *   narrow    those over 1024 bytes are        garbling  its writes are changed
- *   locked    it registers no memory           full      it creates no queue pair */
+ *   locked    it registers no memory           full      it creates no queue pair
+ * and about GPUs:
+ *   no_dmabuf, no_peermem   it refuses that way to register          blind     it refuses both
+ *   astray    its writes go elsewhere          unread    its reads fail
+ *   loopless  its packets to itself are lost */
 #pragma once
 #include <infiniband/verbs.h>
 #include <pthread.h>
@@ -32,12 +40,14 @@ struct context {
     struct ibv_context it;
     struct ibv_device device;
     int objects;
+    WF_ARRAY(struct gpu_write *) unflushed;
 };
 
 struct region {
     struct ibv_mr it;
     struct region *next;
     unsigned access;
+    char *view; /* of GPU memory, or NULL */
 };
 
 struct completions {
@@ -70,6 +80,7 @@ struct pair {
     struct ibv_qp it;
     struct ibv_qp_attr to; /* as given for RTR */
     uint32_t depth;
+    unsigned access;
     uint64_t patience_ns;
 
     WF_ARRAY(struct send) sends; /* the first is under way, one packet at a time */
@@ -93,6 +104,21 @@ void trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* NULL unless `key` gives the whole range of that domain such access. */
 const struct region *find_region(const struct ibv_pd *domain, uint32_t key, uint64_t address,
                                  uint64_t bytes, unsigned access);
+
+/* Where the adapter finds that address of a region. */
+static inline char *reach(const struct region *region, uint64_t address)
+{
+    return (region->view ? region->view : (char *)region->it.addr) +
+           (address - (uintptr_t)region->it.addr);
+}
+
+/* The first three are called without the lock. gpu_map gives a view, or NULL with errno set. */
+bool is_on_gpu(const void *address);
+char *gpu_map(const struct ibv_context *context, const void *base, size_t bytes, int dma_buf,
+              uint64_t offset);
+void gpu_unmap(const struct region *region);
+void gpu_write(const struct region *region, uint64_t address, const char *data, uint64_t bytes);
+void gpu_flush(struct context *context);
 
 void complete(struct ibv_cq *queue, struct ibv_wc completion);
 

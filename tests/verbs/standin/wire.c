@@ -58,6 +58,59 @@ static void note_loss(struct pair *pair)
         break_pair(pair, IBV_WC_RETRY_EXC_ERR);
 }
 
+static const struct region *target_of(const struct pair *pair, const struct packet *packet)
+{
+    return find_region(pair->it.pd, packet->key, packet->address, packet->bytes,
+                       IBV_ACCESS_REMOTE_WRITE);
+}
+
+static void place_writes(struct pair *pair)
+{
+    for (size_t i = 0; i < pair->unplaced.count; i++) {
+        struct packet *write = pair->unplaced.items[i];
+        const struct region *target = target_of(pair, write);
+        if (target && target->view)
+            gpu_write(target, write->address, write->data, write->bytes);
+        else if (target)
+            memcpy(reach(target, write->address), write->data, write->bytes);
+        free(write);
+    }
+    pair->unplaced.count = 0;
+}
+
+static void complete_first(struct pair *pair)
+{
+    struct send *send = pair->sends.items;
+    pair->sent_bytes = 0;
+    complete(pair->it.send_cq, (struct ibv_wc){ .wr_id = send->request.wr_id });
+    memmove(send, send + 1, --pair->sends.count * sizeof *send);
+}
+
+/* With relaxed ordering, it flushes nothing. */
+static void read_own(struct pair *pair)
+{
+    const struct send *send = pair->sends.items;
+    uint64_t address = send->request.wr.rdma.remote_addr, bytes = send->part.length;
+    const struct region *source = find_region(pair->it.pd, send->request.wr.rdma.rkey, address,
+                                              bytes, IBV_ACCESS_REMOTE_READ);
+    const struct region *target =
+        find_region(pair->it.pd, send->part.lkey, send->part.addr, bytes, IBV_ACCESS_LOCAL_WRITE);
+    REQUIRE(pair->to.dest_qp_num == pair->it.qp_num && pair->access & IBV_ACCESS_REMOTE_READ);
+    REQUIRE(source && target && bytes > 0);
+    if (has_fault(pair->it.context, "unread")) {
+        break_pair(pair, IBV_WC_REM_ACCESS_ERR);
+        return;
+    }
+    place_writes(pair);
+    if (source->view && !(source->access & IBV_ACCESS_RELAXED_ORDERING))
+        gpu_flush((struct context *)pair->it.context);
+    memcpy(reach(target, send->part.addr), reach(source, address), bytes);
+    if (getenv("STANDIN_TRACE_WRITES"))
+        trace("event=read device=%s\n", pair->it.context->device->name);
+    complete_first(pair);
+    pair->due_ns = wf_now_ns() + BUSY_NS;
+}
+
 /* Only a packet that is known to be lost counts against the timeout, so load causes no error. */
 static void transmit(struct pair *pair)
 {
@@ -67,8 +120,9 @@ static void transmit(struct pair *pair)
     bool write = send->request.opcode == IBV_WR_RDMA_WRITE;
     bool inlined = send->request.send_flags & IBV_SEND_INLINE;
     REQUIRE(write || send->request.opcode == IBV_WR_SEND_WITH_IMM);
-    REQUIRE(inlined || send->part.length == 0 ||
-            find_region(pair->it.pd, send->part.lkey, send->part.addr, send->part.length, 0));
+    const struct region *source =
+        find_region(pair->it.pd, send->part.lkey, send->part.addr, send->part.length, 0);
+    REQUIRE(inlined || send->part.length == 0 || source);
     *packet = (struct packet){
         .kind = write ? WRITE : SEND,
         .from = pair->it.qp_num,
@@ -79,15 +133,17 @@ static void transmit(struct pair *pair)
         .bytes = (uint32_t)wf_min(send->part.length - pair->sent_bytes, PACKET_BYTES),
         .address = send->request.wr.rdma.remote_addr + pair->sent_bytes,
     };
-    const char *data = inlined ? send->inlined : (const char *)(uintptr_t)send->part.addr;
     if (packet->bytes > 0)
-        memcpy(packet->data, data + pair->sent_bytes, packet->bytes);
+        memcpy(packet->data,
+               (inlined ? send->inlined : reach(source, send->part.addr)) + pair->sent_bytes,
+               packet->bytes);
     if (write && has_fault(context, "garbling"))
         packet->data[packet->bytes - 1] ^= 1;
     if (has_fault(context, "isolated"))
         memcpy(packet->isolated, context->device->name, sizeof packet->isolated);
-    bool lost =
-        has_fault(context, "mute") || (packet->bytes > 1024 && has_fault(context, "narrow"));
+    bool lost = has_fault(context, "mute") ||
+                (packet->bytes > 1024 && has_fault(context, "narrow")) ||
+                (packet->from == packet->to && has_fault(context, "loopless"));
     int code = lost ? ENOENT : emit(packet);
     pair->due_ns = wf_now_ns() + (code == EAGAIN ? BUSY_NS : REPEAT_NS);
     if (code && code != EAGAIN)
@@ -115,17 +171,10 @@ static void take_answer(struct pair *pair, const struct packet *packet)
     const struct region *source =
         find_region(pair->it.pd, send->part.lkey, send->part.addr, send->part.length, 0);
     if (source && send->request.opcode == IBV_WR_RDMA_WRITE && getenv("STANDIN_TRACE_WRITES"))
-        trace("event=write device=%s bytes=%u in_place=%d\n", pair->it.context->device->name,
-              send->part.length, (source->access & IBV_ACCESS_REMOTE_WRITE) != 0);
-    pair->sent_bytes = 0;
-    complete(pair->it.send_cq, (struct ibv_wc){ .wr_id = send->request.wr_id });
-    memmove(send, send + 1, --pair->sends.count * sizeof *send);
-}
-
-static bool may_write(const struct pair *pair, const struct packet *packet)
-{
-    return find_region(pair->it.pd, packet->key, packet->address, packet->bytes,
-                       IBV_ACCESS_REMOTE_WRITE);
+        trace("event=write device=%s bytes=%u in_place=%d from=%s\n",
+              pair->it.context->device->name, send->part.length,
+              (source->access & IBV_ACCESS_REMOTE_WRITE) != 0, source->view ? "gpu" : "host");
+    complete_first(pair);
 }
 
 /* False if no receive is posted. */
@@ -134,13 +183,7 @@ static bool deliver(struct pair *pair, const struct packet *packet)
     struct receives *receives = (struct receives *)pair->it.srq;
     if (receives->posted.count == 0)
         return false;
-    for (size_t i = 0; i < pair->unplaced.count; i++) {
-        struct packet *write = pair->unplaced.items[i];
-        if (may_write(pair, write))
-            memcpy((void *)(uintptr_t)write->address, write->data, write->bytes);
-        free(write);
-    }
-    pair->unplaced.count = 0;
+    place_writes(pair);
     struct receive into = receives->posted.items[--receives->posted.count];
     REQUIRE(packet->bytes <= into.part.length);
     REQUIRE(find_region(pair->it.pd, into.part.lkey, into.part.addr, into.part.length,
@@ -165,7 +208,7 @@ static void take_request(struct pair *pair, const struct packet *packet)
         return;
     pair->next_in++;
     pair->answer_due = true;
-    if (packet->kind == WRITE && !may_write(pair, packet)) {
+    if (packet->kind == WRITE && !target_of(pair, packet)) {
         pair->answer = IBV_WC_REM_ACCESS_ERR;
         break_pair(pair, IBV_WC_WR_FLUSH_ERR);
     } else if (packet->kind == WRITE) {
@@ -209,7 +252,7 @@ static uint64_t serve(void)
                                                       .status = pair->answer }) == EAGAIN;
         uint64_t now_ns = wf_now_ns();
         if (pair->sends.count > 0 && pair->due_ns <= now_ns)
-            transmit(pair);
+            (pair->sends.items->request.opcode == IBV_WR_RDMA_READ ? read_own : transmit)(pair);
         if (pair->sends.count > 0 || pair->answer_due)
             sleep_ns = wf_min(sleep_ns, pair->answer_due ? BUSY_NS : pair->due_ns - now_ns);
     }
