@@ -60,7 +60,7 @@ const struct wf_backend wf_verbs_backend = {
     .tended = true, /* to answer a peer that connects, and to refill the receive queues */
     .open = open_verbs,
 #ifdef WF_HAVE_VERBS
-    .start = wf_verbs_start,
+    .start = wf_verbs_run_trial,
     .close = wf_verbs_close,
     .put = wf_verbs_put,
     .lend = wf_verbs_lend,

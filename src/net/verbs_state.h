@@ -213,7 +213,7 @@ uint64_t wf_verbs_prepare_sleep(struct wf_net *net);
 
 /* verbs_trial.c */
 
-enum wf_cause wf_verbs_start(struct wf_net *net, struct wf_error *err);
+enum wf_cause wf_verbs_run_trial(struct wf_net *net, struct wf_error *err);
 
 /* How long a test write may take. */
 uint64_t wf_verbs_test_patience_ns(const struct wf_net *net);

@@ -235,7 +235,7 @@ static uint64_t retry_ns(const struct wf_settings *settings)
     return 4 * timeout_ns * (uint64_t)(settings->ib_retries + 1);
 }
 
-enum wf_cause wf_verbs_start(struct wf_net *net, struct wf_error *err)
+enum wf_cause wf_verbs_run_trial(struct wf_net *net, struct wf_error *err)
 {
     struct wf_verbs *verbs = (struct wf_verbs *)net;
     struct trial trial = { .verbs = verbs };
