@@ -17,7 +17,7 @@ Settings come from the environment. A GPU's number is its place in the machine, 
     STUB_NO_PEER            "all", or pairs such as "0>1,2>0": the first cannot map the second
     STUB_DISCARD_WRITES     the same form: it can, but only the writer sees what it writes
     STUB_PEER_ATOMICS       0: an atomic on another GPU's memory faults, as over PCIe it may be lost
-    STUB_HOST_ATOMICS       1: an atomic on pinned host memory does not fault, as with NVLink to the CPU
+    STUB_HOST_ATOMICS       1: the GPUs are coherent, so an atomic on pinned host memory works
     STUB_RDMA               0: no GPUDirect RDMA
     STUB_DMA_BUF            0: memory cannot be exported as a DMA-BUF
     STUB_ORDERS_RDMA        1: the GPUs say that an adapter's writes need no flush
@@ -31,8 +31,8 @@ Settings come from the environment. A GPU's number is its place in the machine, 
     STUB_BLOCK              a function that never returns
     STUB_BLOCK_REMOVES      a file that goes when that function is called, as a daemon's may
 
-Device memory is ordinary memory, so the stub cannot tell when host code touches it. The exception is
-what an adapter has registered: where the CPU has protection keys, touching that is a crash.
+Device memory is ordinary memory, so the stub cannot tell when host code touches it. The exception
+is what an adapter has registered: where the CPU has protection keys, touching that is a crash.
 """
 
 import os
