@@ -21,7 +21,8 @@ from targets import Place, Setup, Target
 from verdicts import Point
 
 EVERYONE = "Weft and MPI"  # On the CPU they take turns within a heat.
-SLOW_BATCH_MS = 20  # Without MPS, a call can take a time slice of each process.
+# Without a graph, short batches show the host's jitter. Without MPS, a call can take a time slice.
+EAGER_BATCH_MS = 20
 ORDER = [
     targets.EAGER,
     targets.GRAPHS,
@@ -163,7 +164,7 @@ class Meet:
         setup = heat.setup
         series = {place.series for place in self.places[setup, heat.ranks]}
         names = sorted(f"{it.collective}:{it.type}:{it.buffers}" for it in series)
-        command = self.bench(heat.ranks, self.sizes(heat), 0 if setup.mps else SLOW_BATCH_MS)
+        command = self.bench(heat.ranks, self.sizes(heat), EAGER_BATCH_MS * setup.eager)
         command += [f"--series={listed(names)}", f"--group={setup.group}"]
         command += [*["--eager"] * setup.eager, *["--limits"] * (setup == targets.EAGER)]
         return command + [f"--library={self.given.nccl}"] * (heat.contestant != WEFT)

@@ -228,6 +228,20 @@ static bool prepare_stream(const struct wf_gpu_engine *engine,
     return true;
 }
 
+static bool prepare_deep(const struct wf_gpu_engine *engine, const struct wf_collective *collective,
+                         struct wf_stamp *stamps, struct wf_lone_launch *out)
+{
+    const struct wf_plan *plan = &collective->staged;
+    uint64_t bits = (uintptr_t)collective->in | (uintptr_t)collective->out | plan->part_bytes;
+    if (collective->direct.phase_count > 0 || bits % VECTOR_BYTES != 0 ||
+        plan->piece_bytes * (uint64_t)plan->ranks < WF_DEEP_ROUND_BYTES)
+        return false;
+    out->kernel = engine->module->run_deep;
+    out->threads = WF_MAX_THREADS;
+    out->arguments.deep = (struct wf_deep_arguments){ engine->comm, stamps, *collective };
+    return true;
+}
+
 static bool prepare_pass(const struct wf_gpu_engine *engine, const struct wf_work *work,
                          struct wf_stamp *stamps, struct wf_lone_launch *out)
 {
@@ -262,7 +276,8 @@ bool wf_lone_prepare(const struct wf_gpu_engine *engine, const struct wf_work *w
     out->blocks = collective->staged.channels;
     return collective->staged.protocol == WF_EAGER
                ? prepare_eager(engine, collective, stamps, out)
-               : prepare_stream(engine, collective, stamps, out);
+               : prepare_stream(engine, collective, stamps, out) ||
+                     prepare_deep(engine, collective, stamps, out);
 }
 
 bool wf_lone_takes_sums(const struct wf_gpu_engine *engine, const struct wf_work *work)

@@ -13,6 +13,7 @@ struct wf_lone_launch {
         struct wf_swap_arguments swap;
         struct wf_spread_arguments spread;
         struct wf_stream_arguments stream;
+        struct wf_deep_arguments deep;
         struct wf_pass_arguments pass;
     } arguments;
 };

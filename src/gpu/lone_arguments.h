@@ -91,6 +91,18 @@ struct wf_stream_arguments {
     struct wf_stream_phase phases[WF_MAX_PHASES];
 };
 
+/* With so much for a block in each round, wf_run_deep can keep all its warps busy. */
+#define WF_DEEP_ROUND_BYTES (70 * WF_KIB)
+
+/* wf_run_deep: as wf_run for one stream of aligned parts that only copies or is a tuned sum, with
+ * twice the loads in flight. That comes close to what a multiprocessor can store, but takes the
+ * registers that wf_run needs for the rest of its work. */
+struct wf_deep_arguments {
+    struct wf_gpu_comm comm;
+    struct wf_stamp *stamps;
+    struct wf_collective collective;
+};
+
 #define WF_PASS_TRANSFERS 32
 
 /* wf_pass: transfers whose buffers are aligned to vectors. One block a lane. */

@@ -62,6 +62,7 @@ static enum wf_cause bind_multicast(struct wf_gpu_module *module, wf_cu_module c
 static enum wf_cause bind(struct wf_gpu_module *module, wf_cu_module code, struct wf_error *err)
 {
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->run, code, "wf_run"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->run_deep, code, "wf_run_deep"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->run_routed, code, "wf_run_routed"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->sum_routed, code, "wf_sum_routed"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->put, code, "wf_put"));

@@ -82,7 +82,8 @@ template <class Coop> class ncclLsaBarrierSession
     WEFT_GPU void wait(Coop, cuda::memory_order order)
     {
         epoch += multicast.mcBasePtr ? team.nRanks : 1;
-        if (outbox) {
+        const bool has_more = coop.thread_rank() + coop.size() < team.nRanks - 1;
+        if (outbox && (has_more || !comes_soon(inbox, order))) {
             const uint32_t *word = inbox;
 #pragma unroll 1
             for (int i = coop.thread_rank();; word = words_of(team.rank) + epoch_at(other(i))) {
@@ -131,10 +132,27 @@ template <class Coop> class ncclLsaBarrierSession
         return 3 * handle.nBarriers + index * team.nRanks + peer;
     }
 
+    WEFT_GPU bool has_come(const uint32_t *word, cuda::memory_order order) const
+    {
+        return (int32_t)(weft::load_word(word, weft::acquires(order)) - epoch) >= 0;
+    }
+
+    /* Polls for some microseconds, more closely than a Wait can. */
+    WEFT_GPU bool comes_soon(const uint32_t *word, cuda::memory_order order) const
+    {
+#pragma unroll
+        for (int polls = 0; polls < 16; polls++) {
+            if (has_come(word, order))
+                return true;
+            weft::pause();
+        }
+        return false;
+    }
+
     WEFT_GPU void await(const uint32_t *word, int world_peer, cuda::memory_order order) const
     {
         weft::Wait patience;
-        while ((int32_t)(weft::load_word(word, weft::acquires(order)) - epoch) < 0 &&
+        while (!has_come(word, order) &&
                patience.goes_on(weft::state_of(comm), WEFT_WAIT_LSA_BARRIER, index, world_peer)) {
         }
     }

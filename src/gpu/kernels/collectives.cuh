@@ -18,8 +18,32 @@ template <class Collective> WF_INLINE wf_header header_of(const Collective &coll
     return header;
 }
 
-/* Every thread has its own copy. */
-struct Channel {
+WF_INLINE bool workers_finished(uint32_t beat)
+{
+    return wf_shared_load(&board().arrivals[beat % WF_BEAT_SLOTS]) >=
+           (beat / WF_BEAT_SLOTS + 1) * WORKER_WARPS;
+}
+
+/* For the poster. False if the watcher gave up. */
+WF_INLINE bool await_workers(uint32_t beat)
+{
+    while (!warp_all(workers_finished(beat))) {
+        if (!warp_all(wf_shared_load(&board().allowed) != GAVE_UP))
+            return false;
+        wf_poll_pause();
+    }
+    return true;
+}
+
+WF_INLINE void allow(uint32_t beats)
+{
+    wf_warp_sync();
+    if (warp_lane() == 0)
+        wf_shared_store(&board().allowed, beats);
+}
+
+/* Every thread has its own copy. With GREAT_DEPTH, it runs only what wf_run_deep is given. */
+template <int Depth> struct Channel {
     const wf_gpu_comm &comm;
     uint64_t call, first_beat;
 
@@ -30,8 +54,7 @@ struct Channel {
         if (warp <= DIRECT_TABLE)
             fill_table(board().tables[warp], comm.mesh, collective, wf_block(),
                        warp == DIRECT_TABLE ? collective.direct : collective.staged,
-                       warp % DIRECT_TABLE,
-                       warp < DIRECT_TABLE && goes_deep(collective.staged) ? GREAT_DEPTH : DEPTH);
+                       warp % DIRECT_TABLE, Depth);
         if (warp == POSTER_WARP && warp_lane() < WF_BEAT_SLOTS)
             board().arrivals[warp_lane()] = 0;
         if (warp == POSTER_WARP && warp_lane() < 2)
@@ -80,30 +103,6 @@ struct Channel {
         if (!good)
             withdraw_windows(comm.mesh, call, mine);
         return good;
-    }
-
-    static WF_DEVICE bool workers_finished(uint32_t beat)
-    {
-        return wf_shared_load(&board().arrivals[beat % WF_BEAT_SLOTS]) >=
-               (beat / WF_BEAT_SLOTS + 1) * WORKER_WARPS;
-    }
-
-    /* For the poster. False if the watcher gave up. */
-    static WF_DEVICE bool await_workers(uint32_t beat)
-    {
-        while (!warp_all(workers_finished(beat))) {
-            if (!warp_all(wf_shared_load(&board().allowed) != GAVE_UP))
-                return false;
-            wf_poll_pause();
-        }
-        return true;
-    }
-
-    static WF_DEVICE void allow(uint32_t beats)
-    {
-        wf_warp_sync();
-        if (warp_lane() == 0)
-            wf_shared_store(&board().allowed, beats);
     }
 
     /* The first sends go before the check of the headers, unless those decide the plan. */
@@ -159,10 +158,19 @@ struct Channel {
         }
     }
 
+    /* For all threads, after the last collective. */
+    WF_DEVICE void save() const
+    {
+        if (wf_thread() != 0)
+            return;
+        comm.state->calls[wf_block()] = call;
+        comm.state->beats[wf_block()] = first_beat;
+    }
+
     /* For all threads, after the barrier that starts the collective. False if the block gave up. */
     WF_DEVICE bool run()
     {
-        const bool eager = board().plans[0].protocol == WF_EAGER;
+        const bool eager = Depth == DEPTH && board().plans[0].protocol == WF_EAGER;
         bool good = true;
         if (warp_number() == WATCHER_WARP) {
             if (!(good = watch()))
@@ -173,8 +181,8 @@ struct Channel {
             if (warp_number() == POSTER_WARP)
                 post(board().plans[board().direct]);
             else
-                work<true>(board().direct ? DIRECT_TABLE : 0, board().plans[board().direct],
-                           first_beat, comm.mesh, current_reduction((int)comm.mesh.layout.ranks));
+                work<Depth>(board().direct ? DIRECT_TABLE : 0, board().plans[board().direct],
+                            first_beat, comm.mesh, current_reduction((int)comm.mesh.layout.ranks));
         }
         if (!eager && good) /* Before the barrier, after which the board is the next call's. */
             first_beat += wf_plan_beats(&board().plans[board().direct]);

@@ -83,7 +83,7 @@ WF_INLINE bool run_work(const wf_run_arguments &arguments)
     const bool has_lanes = wf_block() < arguments.lane_count,
                watcher = warp_number() == WATCHER_WARP;
     Transfers<MappedLinks> transfers = { comm, { comm }, (const wf_transfer *)end };
-    Channel channel = { comm, comm.state->calls[wf_block()], comm.state->beats[wf_block()] };
+    Channel<DEPTH> channel = { comm, comm.state->calls[wf_block()], comm.state->beats[wf_block()] };
     bool good = !wf_load_relaxed(&comm.state->dead);
     if (has_lanes)
         stamp_begin(arguments.stamps, arguments.collective_count);
@@ -106,10 +106,7 @@ WF_INLINE bool run_work(const wf_run_arguments &arguments)
             return false;
         stamp_end(arguments.stamps, (uint32_t)(call - calls));
     }
-    if (wf_thread() == 0) {
-        comm.state->calls[wf_block()] = channel.call;
-        comm.state->beats[wf_block()] = channel.first_beat;
-    }
+    channel.save();
     return true;
 }
 
@@ -127,6 +124,24 @@ WF_KERNEL(wf_run, wf_run_arguments)
         verdict = run_work(arguments) ? DONE : FAILED;
     if (verdict == FAILED && wf_thread() == 0)
         hold_stream(arguments.comm);
+}
+
+WF_INLINE bool run_deep(const wf_deep_arguments &arguments)
+{
+    const wf_gpu_comm &comm = arguments.comm;
+    Channel<GREAT_DEPTH> channel = { comm, comm.state->calls[wf_block()],
+                                     comm.state->beats[wf_block()] };
+    const bool good = !wf_load_relaxed(&comm.state->dead);
+    channel.begin(arguments.collective, good);
+    if (wf_block_any(!good) || !channel.run())
+        return false;
+    channel.save();
+    return true;
+}
+
+WF_KERNEL(wf_run_deep, wf_deep_arguments)
+{
+    run_lone(arguments, run_deep);
 }
 
 #ifdef WF_HAS_MULTIMEM

@@ -5,17 +5,8 @@
 
 /* Loads that a thread has in flight. With fewer, latency and not bandwidth sets the pace. */
 #define DEPTH 8
+#define GREAT_DEPTH (2 * DEPTH) /* of wf_run_deep */
 #define ROW_BYTES (WF_WARP * 16)
-
-/* With few blocks, each has much to move in a beat. If that is enough to keep its warps busy with
- * tiles twice as long, those bring it close to what a multiprocessor can store. */
-#define GREAT_DEPTH (2 * DEPTH)
-
-WF_INLINE bool goes_deep(const wf_plan &plan)
-{
-    return plan.protocol == WF_STREAM &&
-           plan.piece_bytes * plan.ranks >= WORKER_WARPS * ROW_BYTES * DEPTH * 5 / 4;
-}
 
 /* How many sources a thread loads at once. */
 WF_INLINE int group_for(int sources)

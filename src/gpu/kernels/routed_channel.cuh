@@ -274,9 +274,9 @@ struct RoutedChannel {
                 return false;
             if (!eager && !await_beats(wf_beat_needs(first_beat + beat, slack)))
                 return false;
-            while (beat >= slack && !Channel::workers_finished(beat - slack))
+            while (beat >= slack && !workers_finished(beat - slack))
                 wf_poll_pause();
-            Channel::allow(beat + 1);
+            allow(beat + 1);
         }
         return true;
     }
@@ -287,7 +287,7 @@ struct RoutedChannel {
     {
         const uint32_t beats = (uint32_t)wf_plan_beats(&plan);
         for (uint32_t beat = 0; beat < beats; beat++) {
-            if (!Channel::await_workers(beat))
+            if (!await_workers(beat))
                 return false;
             for_peers([&](int peer) {
                 const uint64_t *count = wf_beats_finished(&mesh(), peer, plan.rank, wf_block());
@@ -310,7 +310,7 @@ struct RoutedChannel {
         bool good = true;
         if (warp_number() == WATCHER_WARP) {
             if (!(good = watch(plan)))
-                Channel::allow(GAVE_UP);
+                allow(GAVE_UP);
         } else if (warp_number() == POSTER_WARP) {
             good = (eager || post(plan)) &&
                    settle(eager ? annex().header_tickets : annex().beat_tickets);

@@ -53,21 +53,17 @@ WF_OUTLINED void march(int first_table, int end_table, March plan, Reduction red
     }
 }
 
-template <int Type, bool MayGoDeep>
+template <int Type, int Depth>
 WF_INLINE void march_summing(int first_table, int end_table, March plan, Reduction reduction,
-                             const wf_mesh &mesh, bool deep)
+                             const wf_mesh &mesh)
 {
     with_most_ranks(mesh, [&](auto most) {
-        if constexpr (MayGoDeep)
-            if (deep)
-                return march<SumMover<Type, most(), GREAT_DEPTH>>(first_table, end_table, plan,
-                                                                  reduction);
-        march<SumMover<Type, most(), DEPTH>>(first_table, end_table, plan, reduction);
+        march<SumMover<Type, most(), Depth>>(first_table, end_table, plan, reduction);
     });
 }
 
-/* MayGoDeep says that the tables have GREAT_DEPTH if the plan goes_deep. */
-template <bool MayGoDeep = false>
+/* With GREAT_DEPTH, the tables must suit a SumMover. */
+template <int Depth = DEPTH>
 WF_INLINE void work(int first, const wf_plan &plan, uint64_t first_beat, const wf_mesh &mesh,
                     Reduction reduction)
 {
@@ -79,18 +75,17 @@ WF_INLINE void work(int first, const wf_plan &plan, uint64_t first_beat, const w
                             (uint32_t)first_beat,
                             mesh.layout.rings[WF_COLLECTIVE_TRAFFIC].slot_bytes };
     const int end = first + plan.phase_count;
-    const bool deep = goes_deep(plan);
     const Shape shape =
         board().tables[first + (int)wf_min(warp_lane(), plan.phase_count - 1)].shape;
     const bool sums = reduction.op == WF_SUM || reduction.op == WF_AVG;
     const bool aligned = warp_all(shape.alignment == 16), copies = warp_all(!shape.reduces);
     if (aligned && (copies || (sums && reduction.type == WF_F32)))
-        march_summing<WF_F32, MayGoDeep>(first, end, numbers, reduction, mesh, deep);
+        march_summing<WF_F32, Depth>(first, end, numbers, reduction, mesh);
     else if (aligned && sums && reduction.type == WF_BF16)
-        march_summing<WF_BF16, MayGoDeep>(first, end, numbers, reduction, mesh, deep);
+        march_summing<WF_BF16, Depth>(first, end, numbers, reduction, mesh);
     else if (aligned && sums && reduction.type == WF_F16)
-        march_summing<WF_F16, MayGoDeep>(first, end, numbers, reduction, mesh, deep);
-    else
+        march_summing<WF_F16, Depth>(first, end, numbers, reduction, mesh);
+    else if constexpr (Depth == DEPTH)
         march<AnyMover>(first, end, numbers, reduction);
 }
 
