@@ -6,16 +6,6 @@
 #include "comm/registry.h"
 #include "gpu/tours.h"
 
-static const struct wf_choice *choice_for(struct wf_comm *comm, const struct wf_signature *call)
-{
-    struct wf_header wanted = wf_header_make(call);
-    if (!wf_headers_agree(&wanted, &comm->planned)) {
-        wf_plan_choose(&comm->fabric, call, comm->rank, &comm->choice);
-        comm->planned = wanted;
-    }
-    return &comm->choice;
-}
-
 /* The header offers the direct plan; it runs if every rank's header names the same windows. */
 static void offer_windows(struct wf_batch *batch, const struct wf_choice *choice,
                           const struct wf_call *call, struct wf_collective *collective)
@@ -54,7 +44,7 @@ static enum wf_cause add_collective(struct wf_batch *batch, const struct wf_call
     if (!WF_ARRAY_RESERVE(batch->collectives, 1))
         return wf_fail_memory(err, "the calls of a group");
     struct wf_signature signature = simplify(batch->comm, call->signature);
-    const struct wf_choice *choice = choice_for(batch->comm, &signature);
+    const struct wf_choice *choice = wf_comm_plan(batch->comm, &signature);
     uint16_t channels = choice->staged.channels;
     if (batch->comm->gpu.tours)
         WF_TRY(wf_gpu_tours_measure(batch->comm->gpu.tours, &signature, &channels, err));
@@ -234,20 +224,14 @@ void wf_batch_note_start(const struct wf_batch *batch, bool captured)
         struct wf_header header = wf_header_make(&signature);
         wf_calls_note(calls, &header, captured);
     }
-    if (!batch->comm->device.gpu) {
-        wf_store_relaxed(&calls->actor, (uintptr_t)pthread_self());
-        wf_store_relaxed(&calls->running, 1);
-    }
+    if (!batch->comm->device.gpu)
+        wf_comm_note_running(batch->comm);
 }
 
 void wf_batch_note_end(const struct wf_batch *batch)
 {
-    struct wf_comm *comm = batch->comm;
-    if (comm->device.gpu)
-        return;
-    wf_store_relaxed(&comm->monitor.calls.completed,
-                     comm->cpu.call - (uint64_t)comm->settings.first_call);
-    wf_publish(&comm->monitor.calls.running, 0); /* Pairs with wf_comm_quiesce. */
+    if (!batch->comm->device.gpu)
+        wf_comm_note_done(batch->comm);
 }
 
 void wf_batch_clear(struct wf_batch *batch, bool captured)

@@ -153,6 +153,32 @@ static inline enum wf_cause wf_comm_error(struct wf_comm *comm, struct wf_error 
                             atomic_load_explicit(&comm->ready, memory_order_acquire), err);
 }
 
+/* For the issuing thread. The choice lasts until another call is planned. */
+static inline const struct wf_choice *wf_comm_plan(struct wf_comm *comm,
+                                                   const struct wf_signature *call)
+{
+    struct wf_header wanted = wf_header_make(call);
+    if (!wf_headers_agree(&wanted, &comm->planned)) {
+        wf_plan_choose(&comm->fabric, call, comm->rank, &comm->choice);
+        comm->planned = wanted;
+    }
+    return &comm->choice;
+}
+
+/* For the rank's reports: this thread starts to run its calls on the CPU, and has ended. */
+static inline void wf_comm_note_running(struct wf_comm *comm)
+{
+    wf_store_relaxed(&comm->monitor.calls.actor, (uintptr_t)pthread_self());
+    wf_store_relaxed(&comm->monitor.calls.running, 1);
+}
+
+static inline void wf_comm_note_done(struct wf_comm *comm)
+{
+    wf_store_relaxed(&comm->monitor.calls.completed,
+                     comm->cpu.call - (uint64_t)comm->settings.first_call);
+    wf_publish(&comm->monitor.calls.running, 0); /* Pairs with wf_comm_quiesce. */
+}
+
 static inline bool wf_comm_is_finalized(const struct wf_comm *comm)
 {
     return atomic_load_explicit(&comm->monitor.finalized, memory_order_relaxed);

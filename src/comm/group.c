@@ -98,6 +98,11 @@ void wf_group_start(void)
     group->depth++;
 }
 
+bool wf_group_is_open(void)
+{
+    return this_group.depth > 0;
+}
+
 bool wf_group_is_nested(void)
 {
     return this_group.depth > 1;

@@ -9,6 +9,9 @@ void wf_group_start(void);
 /* Whether the open group is inside another, as that of a call is in one of the program's. */
 bool wf_group_is_nested(void);
 
+/* Whether this thread is inside any group. */
+bool wf_group_is_open(void);
+
 /* The open group will be dropped, and its end will give the first such error. */
 void wf_group_spoil(const struct wf_error *err);
 

@@ -1,27 +1,18 @@
 /* cpu/collectives.c: walking a task's collectives through their plans, without ever waiting. */
 #include <string.h>
 
+#include "cpu/strands.h"
 #include "cpu/task.h"
 #include "proto/beat.h"
-
-#define HEADER_LINE_BYTES 64
-#define LEAST_TRADED_BYTES 512 /* A smaller payload gains more from following its header. */
 
 static const struct wf_collective *current(const struct wf_cpu_task *task)
 {
     return &task->work.collectives[task->collectives_done];
 }
 
-/* Ranks trade the payloads of their even mailboxes, past the line that holds a header. So a rank
- * writes where it read in the call before, and the peer has posted its header for that call. */
 WF_INLINE char *eager_message(const struct wf_cpu_task *task, int owner, int writer)
 {
-    const struct wf_cpu_engine *engine = task->engine;
-    if (!wf_plan_trades(task->plan) || task->plan->part_bytes < LEAST_TRADED_BYTES)
-        return wf_mesh_payload(&engine->mesh, owner, writer, 0, engine->call);
-    bool back = engine->call % 2;
-    return wf_mesh_mailbox(&engine->mesh, back ? writer : owner, back ? owner : writer, 0, 0) +
-           HEADER_LINE_BYTES;
+    return wf_cpu_eager_message(&task->engine->mesh, task->plan, owner, writer, task->engine->call);
 }
 
 /* The message from `writer` to `owner` that phases of `lag` send in the plan's beat `beat`. */
@@ -65,49 +56,79 @@ WF_INLINE void *target(const struct wf_cpu_task *task, bool eager, const struct 
     return stream_message(task, rank, engine->mesh.rank, phase->lag, task->beats_done);
 }
 
-static void reduce(const struct wf_cpu_task *task, int sources, int targets, uint64_t bytes)
+WF_INLINE struct wf_reduction reduction_of(const struct wf_cpu_task *task, int sources, int targets,
+                                           uint64_t bytes)
 {
     const struct wf_cpu_engine *engine = task->engine;
     struct wf_signature call = wf_header_signature(&current(task)->header);
-    engine->reduce(
-        &(struct wf_reduction){ .type = call.type,
-                                .op = task->arithmetic ? task->arithmetic->op : call.op,
-                                .divisor = task->arithmetic ? task->arithmetic->divisor : 0,
-                                .sources = engine->sources,
-                                .source_count = sources,
-                                .targets = engine->targets,
-                                .target_count = targets,
-                                .scalars = engine->scalars,
-                                .count = bytes >> __builtin_ctz(wf_type_bytes(call.type)) });
+    return (struct wf_reduction){ .type = call.type,
+                                  .op = task->arithmetic ? task->arithmetic->op : call.op,
+                                  .divisor = task->arithmetic ? task->arithmetic->divisor : 0,
+                                  .sources = engine->sources,
+                                  .source_count = sources,
+                                  .targets = engine->targets,
+                                  .target_count = targets,
+                                  .scalars = engine->scalars,
+                                  .count = bytes >> __builtin_ctz(wf_type_bytes(call.type)) };
 }
 
-/* A reduction writes to all mapped targets in one pass, and the others get a copy of the first. */
-WF_INLINE void move(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
-                    const struct wf_step *step)
+/* It writes to all mapped targets in one pass, and the others get a copy of the first. */
+WF_INLINE void reduce(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
+                      const struct wf_step *step, struct wf_strands *later)
 {
     struct wf_cpu_engine *engine = task->engine;
     const struct wf_plan *plan = task->plan;
     int sources = wf_set_size(plan, phase->from), targets = wf_set_size(plan, phase->to),
         mapped = 0;
-    bool reduces = phase->flags & WF_REDUCES;
     for (int i = 0; i < sources; i++)
         engine->sources[i] = source(
             task, eager, phase, wf_set_member(plan, phase->from, i, step->peer), step->from_offset);
-    for (int i = 0; reduces && i < targets; i++) {
+    for (int i = 0; i < targets; i++) {
         int rank = wf_set_member(plan, phase->to, i, step->peer);
         if (!wf_cpu_is_remote(engine, rank))
             engine->targets[mapped++] = target(task, eager, phase, rank, step->to_offset);
     }
-    if (reduces && mapped == 0)
+    if (mapped == 0)
         engine->targets[0] = engine->scratch;
-    if (reduces)
-        reduce(task, sources, mapped + (mapped == 0), step->bytes);
+    struct wf_reduction reduction = reduction_of(task, sources, mapped + !mapped, step->bytes);
+    if (later) {
+        later->reduction = reduction;
+        wf_strands_add(later, (struct wf_strand){ .bytes = step->bytes });
+        return;
+    }
+    engine->reduce(&reduction);
     for (int i = 0; mapped < targets && i < targets; i++) {
         int rank = wf_set_member(plan, phase->to, i, step->peer);
-        if (!reduces || wf_cpu_is_remote(engine, rank))
-            wf_cpu_copy(engine, rank, target(task, eager, phase, rank, step->to_offset),
-                        reduces ? engine->targets[0] : engine->sources[0], step->bytes);
+        if (wf_cpu_is_remote(engine, rank))
+            wf_cpu_put(engine, rank, target(task, eager, phase, rank, step->to_offset),
+                       engine->targets[0], step->bytes);
     }
+}
+
+WF_INLINE void copy(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
+                    const struct wf_step *step, struct wf_strands *later)
+{
+    const struct wf_plan *plan = task->plan;
+    const char *from = source(task, eager, phase, wf_set_member(plan, phase->from, 0, step->peer),
+                              step->from_offset);
+    for (int i = 0; i < wf_set_size(plan, phase->to); i++) {
+        int rank = wf_set_member(plan, phase->to, i, step->peer);
+        char *to = target(task, eager, phase, rank, step->to_offset);
+        if (!later)
+            wf_cpu_copy(task->engine, rank, to, from, step->bytes);
+        else if (to != from)
+            wf_strands_add(later, (struct wf_strand){ to, from, step->bytes });
+    }
+}
+
+/* Does the step now, or with `later` only adds it to those. That takes mapped peers. */
+WF_INLINE void move(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
+                    const struct wf_step *step, struct wf_strands *later)
+{
+    if (phase->flags & WF_REDUCES)
+        reduce(task, eager, phase, step, later);
+    else
+        copy(task, eager, phase, step, later);
 }
 
 /* An eager plan has one round and no counters: lag 0 sends, and lag 1 takes what has come. */
@@ -119,24 +140,37 @@ static void run_eagerly(const struct wf_cpu_task *task, unsigned lag)
         for (int i = 0; phase->lag == lag && i < wf_set_size(plan, phase->each); i++) {
             struct wf_step step = wf_plan_course(plan, phase, 0, i);
             if (step.bytes > 0)
-                move(task, true, phase, &step);
+                move(task, true, phase, &step, NULL);
         }
     }
+}
+
+/* With more ranks there would be too many for the processor to follow. The first beats only fill
+ * slots, which one long copy does faster. */
+static bool runs_in_strands(const struct wf_cpu_task *task)
+{
+    const struct wf_plan *plan = task->plan;
+    return plan->returns && plan->ranks == 2 && !task->engine->remote &&
+           task->beats_done >= plan->slack;
 }
 
 static void run_beat(struct wf_cpu_task *task)
 {
     struct wf_cpu_engine *engine = task->engine;
     const struct wf_plan *plan = task->plan;
+    struct wf_strands strands, *later = runs_in_strands(task) ? &strands : NULL;
+    strands.count = 0;
     for (int index = plan->phase_count - 1; index >= 0; index--) {
         const struct wf_phase *phase = &plan->phases[index];
         uint64_t round = wf_plan_round(plan, phase->lag, task->beats_done);
         for (int i = 0; round < plan->rounds && i < wf_set_size(plan, phase->each); i++) {
             struct wf_step step = wf_plan_step(plan, phase, round, 0, i);
             if (step.bytes > 0)
-                move(task, false, phase, &step);
+                move(task, false, phase, &step, later);
         }
     }
+    if (later)
+        wf_strands_run(later, engine->reduce);
     task->beats_done++;
     task->checked = 0;
     for (int peer = 0; peer < plan->ranks; peer++)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cpu/lone.h"
 #include "cpu/teams.h"
 
 static bool is_crowded(long local_ranks)
@@ -30,9 +31,10 @@ enum wf_cause wf_cpu_engine_create(struct wf_cpu_engine *out, const struct wf_me
         .lane_cursors = calloc(2 * ranks, sizeof *engine.lane_cursors),
         .owed = calloc(ranks, sizeof *engine.owed),
         .owed_list = calloc(ranks, sizeof *engine.owed_list),
+        .lone = wf_cpu_lone_create(ranks),
     };
     if (!engine.links || !engine.headers || !engine.scalars || !engine.sources || !engine.targets ||
-        !engine.lane_cursors || !engine.owed || !engine.owed_list) {
+        !engine.lane_cursors || !engine.owed || !engine.owed_list || !engine.lone) {
         wf_cpu_engine_destroy(&engine);
         return wf_fail_memory(err, "the state of a communicator");
     }
@@ -80,5 +82,6 @@ void wf_cpu_engine_destroy(struct wf_cpu_engine *engine)
     free(engine->lane_cursors);
     free(engine->owed);
     free(engine->owed_list);
+    free(engine->lone);
     *engine = (struct wf_cpu_engine){ 0 };
 }

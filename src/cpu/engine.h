@@ -7,6 +7,7 @@
 #include "proto/status.h"
 
 struct wf_cpu_engine;
+struct wf_cpu_lone;
 struct wf_cpu_teams;
 
 /* Does what wf_net_put does. Another thread lands such puts, and then calls wf_cpu_wake. */
@@ -31,6 +32,8 @@ struct wf_cpu_engine {
     struct wf_lane_cursor *lane_cursors; /* two for every rank */
     bool *owed;                          /* the peer was given news, and may be asleep */
     int *owed_list, owed_count;
+
+    struct wf_cpu_lone *lone; /* what the short path keeps from call to call */
 
     /* NULL unless some peers are on other hosts. Their segments have addresses but no memory. */
     bool *remote;  /* one for every rank */

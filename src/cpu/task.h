@@ -30,6 +30,21 @@ void wf_cpu_await(struct wf_cpu_task *task, int peer, struct wf_signature signat
 void wf_cpu_give_up(struct wf_cpu_task *task, enum wf_fault_kind kind, int peer,
                     struct wf_signature mine, struct wf_signature theirs);
 
+#define WF_HEADER_LINE_BYTES 64
+#define WF_LEAST_TRADED_BYTES 512 /* A smaller payload gains more from following its header. */
+
+/* Ranks trade the payloads of their even mailboxes, past the line that holds a header. So a rank
+ * writes where it read in the call before, and the peer has posted its header for that call. */
+WF_INLINE char *wf_cpu_eager_message(const struct wf_mesh *mesh, const struct wf_plan *plan,
+                                     int owner, int writer, uint64_t call)
+{
+    if (!wf_plan_trades(plan) || plan->part_bytes < WF_LEAST_TRADED_BYTES)
+        return wf_mesh_payload(mesh, owner, writer, 0, call);
+    bool back = call % 2;
+    return wf_mesh_mailbox(mesh, back ? writer : owner, back ? owner : writer, 0, 0) +
+           WF_HEADER_LINE_BYTES;
+}
+
 /* Notes that `peer` has news. Waking it needs a fence, so that is put off to wf_cpu_wake_owed. */
 static inline void wf_cpu_owe(struct wf_cpu_engine *engine, int peer)
 {

@@ -30,7 +30,7 @@ static const struct medium {
     [WF_SHARED_MEMORY_LINK] = {
         .name = "shared memory",
         .staging = { 2 * WF_MIB, 1 * WF_KIB, 64 * WF_KIB },
-        .eager = { 256 * WF_KIB, 64, 8 * WF_KIB },
+        .eager = { 256 * WF_KIB, 64, 64 * WF_KIB },
         /* A whole ring is at least 64 KiB, so that a lone send of that size needs no receive. */
         .transfers = { 2 * WF_MIB, 8 * WF_KIB, 32 * WF_KIB },
         .transfer_slots = 8,

@@ -3,6 +3,7 @@
 
 #include "api/nccl/api.h"
 #include "comm/announce.h"
+#include "comm/lone.h"
 
 static enum wf_cause check_buffer(const struct wf_comm *comm, const void *buffer, uint64_t bytes,
                                   const char *name, struct wf_error *err)
@@ -95,25 +96,37 @@ static enum wf_cause apply_config(const struct wf_comm *comm, const struct reque
     return cause;
 }
 
-static enum wf_cause add(ncclComm_t handle, const struct request *request, struct wf_error *err)
+/* Leaves *out alone unless there is something to do, and then it holds a reference. */
+static enum wf_cause accept_call(ncclComm_t handle, const struct request *request,
+                                 struct wf_comm **out, struct wf_call *call, struct wf_error *err)
 {
     struct wf_comm *comm;
-    struct wf_call call;
     WF_TRY(wf_comm_acquire(handle, &comm, err));
-    enum wf_cause cause = translate(comm, request, &call, err);
+    enum wf_cause cause = translate(comm, request, call, err);
     if (cause == WF_OK && request->config)
         cause = apply_config(comm, request, err);
     if (cause == WF_OK && (request->count > 0 || !wf_kind_is_collective(request->kind)))
-        return wf_group_add_call(comm, &call, err);
-    wf_comm_release(comm);
+        *out = comm;
+    else
+        wf_comm_release(comm);
     return cause;
 }
 
-static ncclResult_t issue(const char *function, ncclComm_t comm, const struct request *request)
+static ncclResult_t issue(const char *function, ncclComm_t handle, const struct request *request)
 {
     struct wf_error err;
+    struct wf_comm *comm = NULL;
+    struct wf_call call;
+    enum wf_cause cause = accept_call(handle, request, &comm, &call, &err);
+    if (comm && wf_lone_suits(comm, &call)) {
+        cause = wf_lone_run(comm, &call, &err);
+        wf_comm_release(comm);
+        return cause == WF_OK ? ncclSuccess : wf_nccl_report(function, cause, &err);
+    }
     wf_group_start();
-    return wf_nccl_end(function, add(comm, request, &err), ncclInProgress, &err);
+    if (comm)
+        cause = wf_group_add_call(comm, &call, &err);
+    return wf_nccl_end(function, cause, ncclInProgress, &err);
 }
 
 /* clang-format off */
