@@ -5,6 +5,8 @@
 #include "cpu/task.h"
 #include "proto/beat.h"
 
+#define LEAST_DIVERTED_BYTES (8 * WF_KIB) /* Less comes in one read with its head. */
+
 static const struct wf_collective *current(const struct wf_cpu_task *task)
 {
     return &task->work.collectives[task->collectives_done];
@@ -108,16 +110,20 @@ WF_INLINE void reduce(const struct wf_cpu_task *task, bool eager, const struct w
 WF_INLINE void copy(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
                     const struct wf_step *step, struct wf_strands *later)
 {
+    struct wf_cpu_engine *engine = task->engine;
     const struct wf_plan *plan = task->plan;
-    const char *from = source(task, eager, phase, wf_set_member(plan, phase->from, 0, step->peer),
-                              step->from_offset);
+    int sender = wf_set_member(plan, phase->from, 0, step->peer);
+    const char *from = source(task, eager, phase, sender, step->from_offset);
+    uint64_t bytes = step->bytes;
+    if (task->diverting && wf_cpu_is_remote(engine, sender))
+        bytes = wf_net_end_diversion(engine->net, wf_cpu_net_rank(engine, sender), from, bytes);
     for (int i = 0; i < wf_set_size(plan, phase->to); i++) {
         int rank = wf_set_member(plan, phase->to, i, step->peer);
         char *to = target(task, eager, phase, rank, step->to_offset);
         if (!later)
-            wf_cpu_copy(task->engine, rank, to, from, step->bytes);
+            wf_cpu_copy(engine, rank, to, from, bytes);
         else if (to != from)
-            wf_strands_add(later, (struct wf_strand){ to, from, step->bytes });
+            wf_strands_add(later, (struct wf_strand){ to, from, bytes });
     }
 }
 
@@ -129,6 +135,32 @@ WF_INLINE void move(const struct wf_cpu_task *task, bool eager, const struct wf_
         reduce(task, eager, phase, step, later);
     else
         copy(task, eager, phase, step, later);
+}
+
+/* While the task waits for the messages of its next beat, or of an eager plan: those that it would
+ * only copy to its output may as well land there. That is as if those steps ran first. */
+static void divert(struct wf_cpu_task *task)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_plan *plan = task->plan;
+    bool eager = plan->protocol == WF_EAGER;
+    if (task->diverting || task->failed || plan->piece_bytes < LEAST_DIVERTED_BYTES)
+        return;
+    task->diverting = true;
+    for (const struct wf_phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++) {
+        uint64_t round = eager ? 0 : wf_plan_round(plan, phase->lag, task->beats_done);
+        if (phase->flags || phase->to != WF_SELF || round >= plan->rounds)
+            continue;
+        for (int i = 0; i < wf_set_size(plan, phase->each); i++) {
+            struct wf_step step = wf_plan_step(plan, phase, round, 0, i);
+            int sender = wf_set_member(plan, phase->from, 0, step.peer);
+            if (step.bytes > 0 && engine->remote[sender])
+                wf_net_divert(engine->net, wf_cpu_net_rank(engine, sender),
+                              source(task, eager, phase, sender, step.from_offset),
+                              current(task)->out + step.to_offset, step.bytes);
+        }
+    }
 }
 
 /* An eager plan has one round and no counters: lag 0 sends, and lag 1 takes what has come. */
@@ -145,12 +177,11 @@ static void run_eagerly(const struct wf_cpu_task *task, unsigned lag)
     }
 }
 
-/* With more ranks there would be too many for the processor to follow. The first beats only fill
- * slots, which one long copy does faster. */
+/* The first beats only fill slots, which one long copy does faster. */
 static bool runs_in_strands(const struct wf_cpu_task *task)
 {
     const struct wf_plan *plan = task->plan;
-    return plan->returns && plan->ranks == 2 && !task->engine->remote &&
+    return plan->returns && plan->ranks == WF_STRAND_RANKS && !task->engine->remote &&
            task->beats_done >= plan->slack;
 }
 
@@ -172,9 +203,13 @@ static void run_beat(struct wf_cpu_task *task)
     if (later)
         wf_strands_run(later, engine->reduce);
     task->beats_done++;
+    task->diverting = false;
     task->checked = 0;
+    /* Only the next call's first beats need the last counts. Across a network each would be a
+     * message, so there that call's header stands for them. */
+    bool last = task->beats_done + plan->slack > wf_plan_beats(plan);
     for (int peer = 0; peer < plan->ranks; peer++)
-        if (peer != plan->rank)
+        if (peer != plan->rank && !(last && wf_cpu_is_remote(engine, peer)))
             wf_cpu_signal(engine, peer,
                           (struct wf_signal){ wf_beats_finished(&engine->mesh, peer, plan->rank, 0),
                                               engine->beat + task->beats_done });
@@ -188,6 +223,8 @@ static bool has_kept_up(const struct wf_cpu_task *task, int peer)
     bool leaving = task->beats_done == wf_plan_beats(plan);
     if (peer == plan->rank || (leaving && plan->protocol == WF_STREAM))
         return true;
+    if (task->beats_done < plan->slack && wf_cpu_is_remote(task->engine, peer))
+        return true; /* Its header has come; see run_beat. */
     return wf_load_acquire(wf_beats_finished(&task->engine->mesh, plan->rank, peer, 0)) >=
            (leaving ? beat : wf_beat_needs(beat, plan->slack));
 }
@@ -250,6 +287,7 @@ static void post(struct wf_cpu_task *task)
     }
     task->plan = &collective->staged;
     task->beats_done = 0;
+    task->diverting = false;
     if (task->plan->protocol == WF_EAGER)
         run_eagerly(task, 0);
     for (int peer = 0; peer < (int)engine->mesh.layout.ranks; peer++)
@@ -316,12 +354,12 @@ bool wf_cpu_advance_collectives(struct wf_cpu_task *task)
             moved = true;
         }
         if (task->state == WF_CPU_CHECKING && !check(task))
-            return moved;
+            break;
         task->state = WF_CPU_WALKING;
         if (task->plan->protocol == WF_EAGER)
             run_eagerly(task, 1);
         else if (!walk(task, &moved))
-            return moved;
+            break;
         task->engine->beat += task->beats_done;
         if (task->plan->protocol == WF_STREAM && wf_plan_trades(task->plan))
             task->engine->trades += wf_div_up(task->plan->rounds, task->plan->slack);
@@ -330,6 +368,8 @@ bool wf_cpu_advance_collectives(struct wf_cpu_task *task)
         task->state = WF_CPU_POSTING;
         moved = true;
     }
+    if (task->engine->net && task->state != WF_CPU_POSTING)
+        divert(task);
     return moved;
 }
 

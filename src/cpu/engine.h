@@ -92,6 +92,7 @@ struct wf_cpu_task {
     const struct wf_plan *plan;
     uint64_t beats_done;
     bool failed, routed;          /* the second: the teams have started the current collective */
+    bool diverting;               /* it has offered to receive the next messages in place */
     bool sending, awaits_network; /* puts have yet to leave; it waits for a rank of another host */
     struct wf_vigil vigil;
 };

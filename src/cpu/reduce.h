@@ -20,7 +20,7 @@ struct wf_reduction {
     void *const *targets; /* at least one; each gets the whole result */
     int target_count;
     const uint64_t *scalars; /* WF_PREMUL only: one for each source, an element in the low bytes */
-    size_t first, count;     /* the elements to reduce */
+    size_t count;
     int divisor; /* WF_AVG only: stands for the number of sources, unless it is 0 */
 };
 

@@ -113,7 +113,7 @@ WF_INLINE void reduce_stride(struct recipe recipe, const struct wf_reduction *jo
 SPECIALISED void reduce_with(struct recipe recipe, const struct wf_reduction *reduction)
 {
     const struct wf_reduction job = *reduction; /* A copy, which the stores cannot alias. */
-    size_t at = job.first * recipe.element_bytes, end = at + job.count * recipe.element_bytes;
+    size_t at = 0, end = job.count * recipe.element_bytes;
     vector factor = recipe.reciprocal ? recipe.reciprocal(divisor_of(&job)) : (vector){ 0 };
     int most = recipe.unrolled ? ACCUMULATORS / recipe.parts : 1;
     for (; end - at >= most * sizeof(vector); at += most * sizeof(vector))

@@ -48,6 +48,8 @@ void wf_cpu_give_up(struct wf_cpu_task *task, enum wf_fault_kind kind, int peer,
     else if (!wf_load_relaxed(&status->raised))
         wf_status_raise(status, &fault);
     wf_cpu_withdraw(task);
+    if (task->engine->net)
+        wf_net_cancel_diversions(task->engine->net);
     task->failed = true;
 }
 

@@ -6,7 +6,8 @@
 #pragma once
 #include "cpu/reduce.h"
 
-#define WF_MAX_STRANDS 3 /* what a beat has between two ranks */
+#define WF_STRAND_RANKS 2 /* With more, a beat would have too many for the processor to follow. */
+#define WF_MAX_STRANDS 3
 
 /* Starts with a `count` of 0. */
 struct wf_strands {
@@ -26,4 +27,4 @@ static inline void wf_strands_add(struct wf_strands *strands, struct wf_strand s
 }
 
 /* A strand may overwrite what an earlier one reads, if both ranges start at the same address. */
-void wf_strands_run(struct wf_strands *strands, wf_reduce_fn reduce);
+void wf_strands_run(const struct wf_strands *strands, wf_reduce_fn reduce);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/engine.h"
+#include "net/diversion.h"
 
 /* Each does what can be done now, and returns whether that was anything. */
 bool wf_cpu_advance_collectives(struct wf_cpu_task *task);
@@ -60,14 +61,18 @@ static inline bool wf_cpu_is_remote(const struct wf_cpu_engine *engine, int peer
     return __builtin_expect(engine->remote != NULL, 0) && engine->remote[peer];
 }
 
+static inline int wf_cpu_net_rank(const struct wf_cpu_engine *engine, int peer)
+{
+    return engine->members ? engine->members[peer] : peer;
+}
+
 /* `to` lies in the segment of `peer`, which is remote. */
 static inline void wf_cpu_put(struct wf_cpu_engine *engine, int peer, const void *to,
                               const void *from, size_t bytes)
 {
     uint64_t offset = (uint64_t)((const char *)to - wf_mesh_segment(&engine->mesh, peer));
     if (engine->net)
-        wf_net_put(engine->net, engine->members ? engine->members[peer] : peer, offset, from,
-                   bytes);
+        wf_net_put(engine->net, wf_cpu_net_rank(engine, peer), offset, from, bytes);
     else
         engine->relay(engine, peer, offset, from, bytes);
 }

@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "control/control.h"
 #include "control/subscriber.h"
+#include "net/diversion.h"
 #include "net/net.h"
 
 struct wf_backend {
@@ -65,6 +66,7 @@ const struct wf_backend *wf_net_candidate(int index, const char **name);
 struct wf_net_peer {
     bool remote;
     uint64_t doubted_ns; /* since when nothing has come from it, after it has left */
+    struct wf_diversion diversion;
 
     /* Guarded by the control lock. */
     struct wf_error *why_cut;

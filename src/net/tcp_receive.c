@@ -1,7 +1,10 @@
 /* net/tcp_receive.c: landing the puts that come over TCP. */
+#include <netinet/tcp.h>
 #include <string.h>
 
 #include "net/tcp_state.h"
+
+#define READS_A_REMINDER 16
 
 /* Whether the first lane may go on past a fence. */
 static bool has_brought(const struct wf_tcp_peer *peer, struct wf_put_head fence)
@@ -50,11 +53,34 @@ static void end_input(struct wf_tcp *tcp, struct wf_tcp_input *input, bool out_o
     wf_net_cut(&tcp->net, input->peer, out_of_bounds ? &why : NULL);
 }
 
-/* The rest of a large put goes straight to its place. */
+/* The kernel holds acknowledgements back only where it expects a reply to carry them. Here none
+ * comes, so it would answer each small message with a packet, which costs about as much as the
+ * message. Told to hold back, it answers every second one, until the connection has been idle. */
+static void delay_acknowledgements(struct wf_tcp_input *input)
+{
+    if (input->reads++ % READS_A_REMINDER == 0)
+        setsockopt(input->port.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ 0 }, sizeof(int));
+}
+
+/* Whether what is missing of the current put is a last part of the diverted message. */
+static bool is_diverted(const struct wf_tcp_input *input, const struct wf_diversion *diversion)
+{
+    return input->missing > 0 && input->missing <= diversion->bytes &&
+           input->landing + input->missing == diversion->message + diversion->bytes;
+}
+
+/* The rest of a large put goes straight to its place. After a diverted one it stops, so that the
+ * caller can divert the next. */
 static bool receive_from(struct wf_tcp *tcp, struct wf_tcp_input *input)
 {
+    struct wf_diversion *diversion = &tcp->net.peers[input->peer].diversion;
     for (bool moved = false;; moved = true) {
-        struct iovec parts[] = { { input->landing, input->missing },
+        bool diverted = is_diverted(input, diversion);
+        if (diverted)
+            diversion->kept = wf_min(diversion->kept, diversion->bytes - input->missing);
+        char *place =
+            diverted ? diversion->to + (diversion->bytes - input->missing) : input->landing;
+        struct iovec parts[] = { { place, input->missing },
                                  { input->intake + input->held, WF_INTAKE_BYTES - input->held } };
         struct msghdr message = { .msg_iov = parts, .msg_iovlen = 2 };
         size_t room = parts[0].iov_len + parts[1].iov_len;
@@ -75,7 +101,8 @@ static bool receive_from(struct wf_tcp *tcp, struct wf_tcp_input *input)
             end_input(tcp, input, got > 0);
             return moved;
         }
-        if ((size_t)got < room || input->fenced)
+        delay_acknowledgements(input);
+        if ((size_t)got < room || input->fenced || diverted)
             return true;
     }
 }

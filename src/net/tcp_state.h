@@ -38,6 +38,7 @@ struct wf_tcp_input {
     int peer;
     bool ended, fenced;
     uint32_t puts; /* that have landed whole */
+    uint32_t reads;
     char *landing; /* where the rest of a large put goes */
     size_t missing;
     size_t held;

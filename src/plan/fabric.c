@@ -30,7 +30,7 @@ static const struct medium {
     [WF_SHARED_MEMORY_LINK] = {
         .name = "shared memory",
         .staging = { 2 * WF_MIB, 1 * WF_KIB, 64 * WF_KIB },
-        .eager = { 256 * WF_KIB, 64, 64 * WF_KIB },
+        .eager = { 256 * WF_KIB, 64, 8 * WF_KIB },
         /* A whole ring is at least 64 KiB, so that a lone send of that size needs no receive. */
         .transfers = { 2 * WF_MIB, 8 * WF_KIB, 32 * WF_KIB },
         .transfer_slots = 8,
@@ -55,7 +55,8 @@ static const struct medium {
     [WF_CPU_NETWORK_LINK] = {
         .name = "TCP",
         .staging = { 16 * WF_MIB, 4 * WF_KIB, 512 * WF_KIB },
-        .eager = { 2 * WF_MIB, 256, 64 * WF_KIB },
+        /* What fits a slot goes eagerly, which saves a round trip. */
+        .eager = { 2 * WF_MIB, 256, 512 * WF_KIB },
         .transfers = { 8 * WF_MIB, 8 * WF_KIB, 256 * WF_KIB },
         .transfer_slots = 8,
         .costs = { 100, { 10000, 20000, 20000 }, 1, 2, 60 },

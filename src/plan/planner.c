@@ -8,11 +8,6 @@
 /* Cuts fall on multiples of this, which keeps elements whole and aligned buffers aligned. */
 #define CUT_BYTES 128
 
-/* Over a network a call takes at least so many rounds, as far as they can have pieces of this size.
- * Then a rank works on one piece while the next is on its way. */
-#define NETWORK_ROUNDS 4
-#define NETWORK_PIECE_BYTES (128 * WF_KIB)
-
 static uint64_t call_bytes(const struct wf_signature *call)
 {
     return call->count * wf_type_bytes(call->type);
@@ -74,9 +69,6 @@ static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric, enu
     if (plan->protocol == WF_STREAM && channel_bytes <= rings->slot_bytes &&
         !wf_medium_is_for_cpus(fabric->medium))
         room = rings->slot_bytes; /* See wf_plan_message_offset. */
-    if (plan->protocol == WF_STREAM && fabric->medium == WF_NETWORK)
-        room = wf_min(room, wf_max(wf_round_up(wf_div_up(channel_bytes, NETWORK_ROUNDS), CUT_BYTES),
-                                   NETWORK_PIECE_BYTES));
     plan->rounds = channel_bytes <= room ? 1 : wf_div_up(channel_bytes, room);
     plan->piece_bytes =
         wf_min(wf_round_up(wf_div_up(channel_bytes, plan->rounds), CUT_BYTES), room);

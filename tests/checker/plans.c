@@ -297,8 +297,6 @@ static void prove_next(struct claim *claim, struct pattern pattern)
     uint32_t ranks = claim->fabric.layout.ranks;
     claim->fabric.medium = pattern.planned_for;
     uint64_t round = stream_round_bytes(&claim->fabric, algorithm);
-    if (medium == WF_NETWORK && pattern.rounds == 1) /* It cuts more than that into four. */
-        round = wf_div_up(round, 4);
     claim->call = call_of(algorithm->kind, pattern.rounds * round - case_random() % round,
                           wf_kind_has_root(algorithm->kind) ? (int)(case_random() % ranks) : 0);
     EXPECT(claim_plan(claim, algorithm, pattern.protocol) &&
