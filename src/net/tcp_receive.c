@@ -22,7 +22,8 @@ static bool land(struct wf_tcp *tcp, struct wf_tcp_input *input)
         memcpy(&head, input->intake + at, sizeof head);
         const char *data = input->intake + at + sizeof head;
         if (head.offset < WF_MAX_LANES) {
-            if ((input->fenced = !has_brought(tcp->peers[input->peer], head)))
+            input->fenced = head.offset > 0 && !has_brought(tcp->peers[input->peer], head);
+            if (input->fenced)
                 break;
             at += sizeof head;
             continue;

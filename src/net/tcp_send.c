@@ -5,6 +5,7 @@
 
 #define DIRECT_BYTES (16 * WF_KIB) /* from here on a system call is cheaper than a copy */
 #define STRIPE_BYTES (32 * WF_KIB) /* the least that is worth a lane of its own */
+#define LINE_BYTES 64
 
 static void append(struct wf_tcp *tcp, struct wf_tcp_output *output, const void *data, size_t bytes)
 {
@@ -48,6 +49,18 @@ static size_t send_some(struct wf_tcp_output *output, const void *data, size_t b
     return gone - wf_min(gone, waiting);
 }
 
+/* The kernel copies a write to the start of a page, if the socket is empty. That copy is fastest
+ * if `data` keeps its place in a cache line: shifted by one head, it takes several times as long on
+ * some processors. */
+static void align(struct wf_tcp *tcp, struct wf_tcp_output *output, const char *data)
+{
+    static const struct wf_put_head padding[LINE_BYTES / sizeof(struct wf_put_head)];
+    size_t before = output->end - output->start + sizeof *padding;
+    size_t heads = ((uintptr_t)data - before) % LINE_BYTES / sizeof *padding;
+    if (before < DIRECT_BYTES) /* Otherwise the socket is full. */
+        append(tcp, output, padding, heads * sizeof *padding);
+}
+
 /* On the first lane a flag follows every large put, and pushes its tail out. */
 static void put_on_lane(struct wf_tcp *tcp, int peer, int lane, struct wf_put_head head,
                         const char *data)
@@ -57,6 +70,8 @@ static void put_on_lane(struct wf_tcp *tcp, int peer, int lane, struct wf_put_he
         return;
     output->puts++;
     tcp->peers[peer]->unfenced |= lane > 0;
+    if (head.bytes >= DIRECT_BYTES)
+        align(tcp, output, data);
     append(tcp, output, &head, sizeof head);
     size_t gone = head.bytes >= DIRECT_BYTES || output->state == WF_TCP_DEAD
                       ? send_some(output, data, head.bytes, lane == 0 ? MSG_MORE : 0)

@@ -10,9 +10,9 @@
 
 #define WF_MAX_LANES 16
 
-/* Before the bytes of each put, in the byte order of the hosts. On the first lane, an `offset`
- * below WF_MAX_LANES makes it a fence: what follows waits until that lane has brought `bytes` puts.
- */
+/* Before the bytes of each put, in the byte order of the hosts. An `offset` of 0 makes it padding.
+ * On the first lane, another below WF_MAX_LANES makes it a fence: what follows waits until that
+ * lane has brought `bytes` puts. */
 struct wf_put_head {
     uint32_t offset, bytes;
 };
