@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "control/control.h"
+#include "net/diversion.h"
 #include "net/net.h"
 #include "pair.h"
 #include "proto/atomic.h"
@@ -105,6 +106,50 @@ CASE(a_whole_backlog_can_be_put_before_any_of_it_is_flushed)
         await_flag(i);
         EXPECT(!memcmp(segment + DATA_AT + i * PIECE, memset(piece, (int)i, PIECE), PIECE),
                "piece %d", (int)i);
+    }
+    finish();
+}
+
+/* Rank 0 puts one message, which rank 1 has diverted to `to` before, and may have cancelled. */
+static size_t pass_diverted(uint64_t round, const char *data, char *to, size_t bytes, bool cancels)
+{
+    if (rank == 0) {
+        await_flag(round);
+        wf_net_put(net, peer, DATA_AT, data, bytes);
+        raise_flag(round);
+        return bytes;
+    }
+    wf_net_divert(net, peer, segment + DATA_AT, to, bytes);
+    if (cancels)
+        wf_net_cancel_diversions(net);
+    raise_flag(round);
+    await_flag(round);
+    return wf_net_end_diversion(net, peer, segment + DATA_AT, bytes);
+}
+
+CASE(a_diverted_put_lands_once_and_a_cancelled_diversion_gets_nothing)
+{
+    enum { MOST = 300000, UNTOUCHED = 0xff };
+    static char data[MOST + 64], to[MOST + 1], untouched[MOST + 1];
+    memset(untouched, UNTOUCHED, sizeof untouched);
+    start();
+    for (uint64_t round = 1; round <= 20; round++) {
+        size_t bytes = MOST / 2 + case_random() % (MOST / 2), shift = case_random() % 64;
+        bool cancels = round % 4 == 0;
+        for (size_t i = 0; i < bytes; i++)
+            data[shift + i] = (char)((i * round + i / 251) % UNTOUCHED);
+        memset(to, UNTOUCHED, sizeof to);
+        size_t kept = pass_diverted(round, data + shift, to, bytes, cancels);
+        if (rank == 0)
+            continue;
+        bool diverts = !cancels && !strcmp(wf_net_name(net), "TCP");
+        EXPECT(diverts || kept == bytes, "round %d was diverted", (int)round);
+        EXPECT(!diverts || kept < bytes, "round %d was not diverted", (int)round);
+        EXPECT(!memcmp(segment + DATA_AT, data + shift, kept) &&
+                   !memcmp(to + kept, data + shift + kept, bytes - kept),
+               "round %d is wrong", (int)round);
+        EXPECT(!memcmp(to, untouched, kept) && !memcmp(to + bytes, untouched, sizeof to - bytes),
+               "round %d wrote too much", (int)round);
     }
     finish();
 }
