@@ -3,41 +3,58 @@
 
 #include <string.h>
 
-/* Short enough that the processor has a turn of each strand in flight at once. */
+/* Short enough that the processor has a turn of each strand in flight at once. For the same reason
+ * a turn has few instructions. */
 #define TURN_BYTES 256
 
-static void reduce_part(const struct wf_reduction *whole, wf_reduce_fn reduce, uint64_t at,
-                        uint64_t bytes)
-{
+/* A reduction whose pointers move on. */
+struct cursor {
+    struct wf_reduction next;
     const void *sources[WF_STRAND_RANKS];
     void *targets[WF_STRAND_RANKS];
-    struct wf_reduction part = *whole;
-    for (int i = 0; i < part.source_count; i++)
-        sources[i] = (const char *)whole->sources[i] + at;
-    for (int i = 0; i < part.target_count; i++)
-        targets[i] = (char *)whole->targets[i] + at;
-    part.sources = sources;
-    part.targets = targets;
-    part.count = bytes >> __builtin_ctz(wf_type_bytes(part.type));
-    reduce(&part);
+    int shift; /* from bytes to elements */
+};
+
+static void start(struct cursor *cursor, const struct wf_reduction *whole)
+{
+    cursor->next = *whole;
+    cursor->next.sources = cursor->sources;
+    cursor->next.targets = cursor->targets;
+    cursor->shift = __builtin_ctz(wf_type_bytes(whole->type));
+    for (int i = 0; i < WF_STRAND_RANKS; i++) {
+        cursor->sources[i] = whole->sources[i % whole->source_count];
+        cursor->targets[i] = whole->targets[i % whole->target_count];
+    }
+}
+
+WF_INLINE void run_part(const struct wf_strand *strand, struct cursor *cursor, wf_reduce_fn reduce,
+                        uint64_t at, uint64_t bytes)
+{
+    if (strand->to) {
+        memmove(strand->to + at, strand->from + at, bytes);
+        return;
+    }
+    cursor->next.count = bytes >> cursor->shift;
+    reduce(&cursor->next);
+    for (int i = 0; i < WF_STRAND_RANKS; i++) {
+        cursor->sources[i] = (const char *)cursor->sources[i] + bytes;
+        cursor->targets[i] = (char *)cursor->targets[i] + bytes;
+    }
 }
 
 void wf_strands_run(const struct wf_strands *strands, wf_reduce_fn reduce)
 {
-    const struct wf_strand *end = strands->of + strands->count;
-    uint64_t longest = 0;
-    for (const struct wf_strand *strand = strands->of; strand < end; strand++)
-        longest = wf_max(longest, strand->bytes);
-    uint64_t turn_bytes = strands->count > 1 ? TURN_BYTES : longest;
-    for (uint64_t at = 0; at < longest; at += turn_bytes) {
-        for (const struct wf_strand *strand = strands->of; strand < end; strand++) {
-            if (at >= strand->bytes)
-                continue;
-            uint64_t bytes = wf_min(strand->bytes - at, turn_bytes);
-            if (strand->to)
-                memmove(strand->to + at, strand->from + at, bytes);
-            else
-                reduce_part(&strands->reduction, reduce, at, bytes);
-        }
+    const struct wf_strand *first = strands->of, *end = first + strands->count;
+    struct cursor cursor = { 0 };
+    uint64_t shortest = strands->count > 1 ? UINT64_MAX : 0, at = 0;
+    for (const struct wf_strand *strand = first; strand < end; strand++) {
+        shortest = wf_min(shortest, strand->bytes);
+        if (!strand->to)
+            start(&cursor, &strands->reduction);
     }
+    for (; at + TURN_BYTES <= shortest; at += TURN_BYTES)
+        for (const struct wf_strand *strand = first; strand < end; strand++)
+            run_part(strand, &cursor, reduce, at, TURN_BYTES);
+    for (const struct wf_strand *strand = first; strand < end; strand++)
+        run_part(strand, &cursor, reduce, at, strand->bytes - at);
 }
