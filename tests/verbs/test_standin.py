@@ -216,7 +216,7 @@ def test_verbs_that_was_asked_for_does_not_fall_back():
 def test_a_port_that_goes_down_is_named_at_both_ends():
     with fabric() as net, job(net, NCCL_IB_TIMEOUT=10) as puppets:
         net.machines[1].port("mlx5_0", up=False).spoil("mlx5_0", "mute")
-        tell_all(puppets, "check 100000")
+        tell_all(puppets, "check 300000")  # Too large to go eagerly, so each needs an answer.
         for puppet in puppets:
             puppet.fails(
                 *(it.name for it in puppets),
