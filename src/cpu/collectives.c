@@ -1,27 +1,20 @@
 /* cpu/collectives.c: walking a task's collectives through their plans, without ever waiting. */
 #include <string.h>
 
+#include "cpu/strands.h"
 #include "cpu/task.h"
 #include "proto/beat.h"
 
-#define HEADER_LINE_BYTES 64
-#define LEAST_TRADED_BYTES 512 /* A smaller payload gains more from following its header. */
+#define LEAST_DIVERTED_BYTES (8 * WF_KIB) /* Less comes in one read with its head. */
 
 static const struct wf_collective *current(const struct wf_cpu_task *task)
 {
     return &task->work.collectives[task->collectives_done];
 }
 
-/* Ranks trade the payloads of their even mailboxes, past the line that holds a header. So a rank
- * writes where it read in the call before, and the peer has posted its header for that call. */
 WF_INLINE char *eager_message(const struct wf_cpu_task *task, int owner, int writer)
 {
-    const struct wf_cpu_engine *engine = task->engine;
-    if (!wf_plan_trades(task->plan) || task->plan->part_bytes < LEAST_TRADED_BYTES)
-        return wf_mesh_payload(&engine->mesh, owner, writer, 0, engine->call);
-    bool back = engine->call % 2;
-    return wf_mesh_mailbox(&engine->mesh, back ? writer : owner, back ? owner : writer, 0, 0) +
-           HEADER_LINE_BYTES;
+    return wf_cpu_eager_message(&task->engine->mesh, task->plan, owner, writer, task->engine->call);
 }
 
 /* The message from `writer` to `owner` that phases of `lag` send in the plan's beat `beat`. */
@@ -65,48 +58,108 @@ WF_INLINE void *target(const struct wf_cpu_task *task, bool eager, const struct 
     return stream_message(task, rank, engine->mesh.rank, phase->lag, task->beats_done);
 }
 
-static void reduce(const struct wf_cpu_task *task, int sources, int targets, uint64_t bytes)
+WF_INLINE struct wf_reduction reduction_of(const struct wf_cpu_task *task, int sources, int targets,
+                                           uint64_t bytes)
 {
     const struct wf_cpu_engine *engine = task->engine;
     struct wf_signature call = wf_header_signature(&current(task)->header);
-    engine->reduce(
-        &(struct wf_reduction){ .type = call.type,
-                                .op = task->arithmetic ? task->arithmetic->op : call.op,
-                                .divisor = task->arithmetic ? task->arithmetic->divisor : 0,
-                                .sources = engine->sources,
-                                .source_count = sources,
-                                .targets = engine->targets,
-                                .target_count = targets,
-                                .scalars = engine->scalars,
-                                .count = bytes >> __builtin_ctz(wf_type_bytes(call.type)) });
+    return (struct wf_reduction){ .type = call.type,
+                                  .op = task->arithmetic ? task->arithmetic->op : call.op,
+                                  .divisor = task->arithmetic ? task->arithmetic->divisor : 0,
+                                  .sources = engine->sources,
+                                  .source_count = sources,
+                                  .targets = engine->targets,
+                                  .target_count = targets,
+                                  .scalars = engine->scalars,
+                                  .count = bytes >> __builtin_ctz(wf_type_bytes(call.type)) };
 }
 
-/* A reduction writes to all mapped targets in one pass, and the others get a copy of the first. */
-WF_INLINE void move(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
-                    const struct wf_step *step)
+/* It writes to all mapped targets in one pass, and the others get a copy of the first. */
+WF_INLINE void reduce(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
+                      const struct wf_step *step, struct wf_strands *later)
 {
     struct wf_cpu_engine *engine = task->engine;
     const struct wf_plan *plan = task->plan;
     int sources = wf_set_size(plan, phase->from), targets = wf_set_size(plan, phase->to),
         mapped = 0;
-    bool reduces = phase->flags & WF_REDUCES;
     for (int i = 0; i < sources; i++)
         engine->sources[i] = source(
             task, eager, phase, wf_set_member(plan, phase->from, i, step->peer), step->from_offset);
-    for (int i = 0; reduces && i < targets; i++) {
+    for (int i = 0; i < targets; i++) {
         int rank = wf_set_member(plan, phase->to, i, step->peer);
         if (!wf_cpu_is_remote(engine, rank))
             engine->targets[mapped++] = target(task, eager, phase, rank, step->to_offset);
     }
-    if (reduces && mapped == 0)
+    if (mapped == 0)
         engine->targets[0] = engine->scratch;
-    if (reduces)
-        reduce(task, sources, mapped + (mapped == 0), step->bytes);
+    struct wf_reduction reduction = reduction_of(task, sources, mapped + !mapped, step->bytes);
+    if (later) {
+        later->reduction = reduction;
+        wf_strands_add(later, (struct wf_strand){ .bytes = step->bytes });
+        return;
+    }
+    engine->reduce(&reduction);
     for (int i = 0; mapped < targets && i < targets; i++) {
         int rank = wf_set_member(plan, phase->to, i, step->peer);
-        if (!reduces || wf_cpu_is_remote(engine, rank))
-            wf_cpu_copy(engine, rank, target(task, eager, phase, rank, step->to_offset),
-                        reduces ? engine->targets[0] : engine->sources[0], step->bytes);
+        if (wf_cpu_is_remote(engine, rank))
+            wf_cpu_put(engine, rank, target(task, eager, phase, rank, step->to_offset),
+                       engine->targets[0], step->bytes);
+    }
+}
+
+WF_INLINE void copy(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
+                    const struct wf_step *step, struct wf_strands *later)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_plan *plan = task->plan;
+    int sender = wf_set_member(plan, phase->from, 0, step->peer);
+    const char *from = source(task, eager, phase, sender, step->from_offset);
+    uint64_t bytes = step->bytes;
+    if (task->diverting && wf_cpu_is_remote(engine, sender))
+        bytes = wf_net_end_diversion(engine->net, wf_cpu_net_rank(engine, sender), from, bytes);
+    for (int i = 0; i < wf_set_size(plan, phase->to); i++) {
+        int rank = wf_set_member(plan, phase->to, i, step->peer);
+        char *to = target(task, eager, phase, rank, step->to_offset);
+        if (!later)
+            wf_cpu_copy(engine, rank, to, from, bytes);
+        else if (to != from)
+            wf_strands_add(later, (struct wf_strand){ to, from, bytes });
+    }
+}
+
+/* Does the step now, or with `later` only adds it to those. That takes mapped peers. */
+WF_INLINE void move(const struct wf_cpu_task *task, bool eager, const struct wf_phase *phase,
+                    const struct wf_step *step, struct wf_strands *later)
+{
+    if (phase->flags & WF_REDUCES)
+        reduce(task, eager, phase, step, later);
+    else
+        copy(task, eager, phase, step, later);
+}
+
+/* While the task waits for the messages of its next beat, or of an eager plan: those that it would
+ * only copy to its output may as well land there. That is as if those steps ran first. */
+static void divert(struct wf_cpu_task *task)
+{
+    struct wf_cpu_engine *engine = task->engine;
+    const struct wf_plan *plan = task->plan;
+    bool eager = plan->protocol == WF_EAGER;
+    if (task->diverting || task->failed || plan->piece_bytes < LEAST_DIVERTED_BYTES)
+        return;
+    task->diverting = true;
+    for (const struct wf_phase *phase = plan->phases; phase < plan->phases + plan->phase_count;
+         phase++) {
+        uint64_t round = eager ? 0 : wf_plan_round(plan, phase->lag, task->beats_done);
+        if (phase->flags || phase->to != WF_SELF || round >= plan->rounds)
+            continue;
+        for (int i = 0; i < wf_set_size(plan, phase->each); i++) {
+            struct wf_step step = wf_plan_step(plan, phase, round, 0, i);
+            int sender = wf_set_member(plan, phase->from, 0, step.peer);
+            if (step.bytes > 0 && engine->remote[sender])
+                wf_net_divert(engine->net, wf_cpu_net_rank(engine, sender),
+                              source(task, eager, phase, sender, step.from_offset),
+                              current(task)->out + step.to_offset, step.bytes);
+        }
     }
 }
 
@@ -119,28 +172,44 @@ static void run_eagerly(const struct wf_cpu_task *task, unsigned lag)
         for (int i = 0; phase->lag == lag && i < wf_set_size(plan, phase->each); i++) {
             struct wf_step step = wf_plan_course(plan, phase, 0, i);
             if (step.bytes > 0)
-                move(task, true, phase, &step);
+                move(task, true, phase, &step, NULL);
         }
     }
+}
+
+/* The first beats only fill slots, which one long copy does faster. */
+static bool runs_in_strands(const struct wf_cpu_task *task)
+{
+    const struct wf_plan *plan = task->plan;
+    return plan->returns && plan->ranks == WF_STRAND_RANKS && !task->engine->remote &&
+           task->beats_done >= plan->slack;
 }
 
 static void run_beat(struct wf_cpu_task *task)
 {
     struct wf_cpu_engine *engine = task->engine;
     const struct wf_plan *plan = task->plan;
+    struct wf_strands strands, *later = runs_in_strands(task) ? &strands : NULL;
+    strands.count = 0;
     for (int index = plan->phase_count - 1; index >= 0; index--) {
         const struct wf_phase *phase = &plan->phases[index];
         uint64_t round = wf_plan_round(plan, phase->lag, task->beats_done);
         for (int i = 0; round < plan->rounds && i < wf_set_size(plan, phase->each); i++) {
             struct wf_step step = wf_plan_step(plan, phase, round, 0, i);
             if (step.bytes > 0)
-                move(task, false, phase, &step);
+                move(task, false, phase, &step, later);
         }
     }
+    if (later)
+        wf_strands_run(later, engine->reduce);
     task->beats_done++;
+    task->diverting = false;
     task->checked = 0;
+    /* Only the next call's first beats need the last counts. Across a network each would be a
+     * message, so there that call's header stands for them. */
+    bool last = task->beats_done + plan->slack > wf_plan_beats(plan);
     for (int peer = 0; peer < plan->ranks; peer++)
-        if (peer != plan->rank)
+        if (peer != plan->rank && !(last && wf_cpu_is_remote(engine, peer)))
             wf_cpu_signal(engine, peer,
                           (struct wf_signal){ wf_beats_finished(&engine->mesh, peer, plan->rank, 0),
                                               engine->beat + task->beats_done });
@@ -154,6 +223,8 @@ static bool has_kept_up(const struct wf_cpu_task *task, int peer)
     bool leaving = task->beats_done == wf_plan_beats(plan);
     if (peer == plan->rank || (leaving && plan->protocol == WF_STREAM))
         return true;
+    if (task->beats_done < plan->slack && wf_cpu_is_remote(task->engine, peer))
+        return true; /* Its header has come; see run_beat. */
     return wf_load_acquire(wf_beats_finished(&task->engine->mesh, plan->rank, peer, 0)) >=
            (leaving ? beat : wf_beat_needs(beat, plan->slack));
 }
@@ -216,6 +287,7 @@ static void post(struct wf_cpu_task *task)
     }
     task->plan = &collective->staged;
     task->beats_done = 0;
+    task->diverting = false;
     if (task->plan->protocol == WF_EAGER)
         run_eagerly(task, 0);
     for (int peer = 0; peer < (int)engine->mesh.layout.ranks; peer++)
@@ -282,12 +354,12 @@ bool wf_cpu_advance_collectives(struct wf_cpu_task *task)
             moved = true;
         }
         if (task->state == WF_CPU_CHECKING && !check(task))
-            return moved;
+            break;
         task->state = WF_CPU_WALKING;
         if (task->plan->protocol == WF_EAGER)
             run_eagerly(task, 1);
         else if (!walk(task, &moved))
-            return moved;
+            break;
         task->engine->beat += task->beats_done;
         if (task->plan->protocol == WF_STREAM && wf_plan_trades(task->plan))
             task->engine->trades += wf_div_up(task->plan->rounds, task->plan->slack);
@@ -296,6 +368,8 @@ bool wf_cpu_advance_collectives(struct wf_cpu_task *task)
         task->state = WF_CPU_POSTING;
         moved = true;
     }
+    if (task->engine->net && task->state != WF_CPU_POSTING)
+        divert(task);
     return moved;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/engine.h"
+#include "net/diversion.h"
 
 /* Each does what can be done now, and returns whether that was anything. */
 bool wf_cpu_advance_collectives(struct wf_cpu_task *task);
@@ -30,6 +31,21 @@ void wf_cpu_await(struct wf_cpu_task *task, int peer, struct wf_signature signat
 void wf_cpu_give_up(struct wf_cpu_task *task, enum wf_fault_kind kind, int peer,
                     struct wf_signature mine, struct wf_signature theirs);
 
+#define WF_HEADER_LINE_BYTES 64
+#define WF_LEAST_TRADED_BYTES 512 /* A smaller payload gains more from following its header. */
+
+/* Ranks trade the payloads of their even mailboxes, past the line that holds a header. So a rank
+ * writes where it read in the call before, and the peer has posted its header for that call. */
+WF_INLINE char *wf_cpu_eager_message(const struct wf_mesh *mesh, const struct wf_plan *plan,
+                                     int owner, int writer, uint64_t call)
+{
+    if (!wf_plan_trades(plan) || plan->part_bytes < WF_LEAST_TRADED_BYTES)
+        return wf_mesh_payload(mesh, owner, writer, 0, call);
+    bool back = call % 2;
+    return wf_mesh_mailbox(mesh, back ? writer : owner, back ? owner : writer, 0, 0) +
+           WF_HEADER_LINE_BYTES;
+}
+
 /* Notes that `peer` has news. Waking it needs a fence, so that is put off to wf_cpu_wake_owed. */
 static inline void wf_cpu_owe(struct wf_cpu_engine *engine, int peer)
 {
@@ -45,14 +61,18 @@ static inline bool wf_cpu_is_remote(const struct wf_cpu_engine *engine, int peer
     return __builtin_expect(engine->remote != NULL, 0) && engine->remote[peer];
 }
 
+static inline int wf_cpu_net_rank(const struct wf_cpu_engine *engine, int peer)
+{
+    return engine->members ? engine->members[peer] : peer;
+}
+
 /* `to` lies in the segment of `peer`, which is remote. */
 static inline void wf_cpu_put(struct wf_cpu_engine *engine, int peer, const void *to,
                               const void *from, size_t bytes)
 {
     uint64_t offset = (uint64_t)((const char *)to - wf_mesh_segment(&engine->mesh, peer));
     if (engine->net)
-        wf_net_put(engine->net, engine->members ? engine->members[peer] : peer, offset, from,
-                   bytes);
+        wf_net_put(engine->net, wf_cpu_net_rank(engine, peer), offset, from, bytes);
     else
         engine->relay(engine, peer, offset, from, bytes);
 }

@@ -54,7 +54,8 @@ static const struct medium {
     [WF_CPU_NETWORK_LINK] = {
         .name = "TCP",
         .staging = { 16 * WF_MIB, 4 * WF_KIB, 512 * WF_KIB },
-        .eager = { 2 * WF_MIB, 256, 64 * WF_KIB },
+        /* What fits a slot goes eagerly, which saves a round trip. */
+        .eager = { 2 * WF_MIB, 256, 512 * WF_KIB },
         .transfers = { 8 * WF_MIB, 8 * WF_KIB, 256 * WF_KIB },
         .transfer_slots = 8,
         .costs = { 100, { 10000, 20000, 20000 }, 1, 2, 60 },
