@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -81,7 +82,7 @@ def doctor(hosts: str | Sequence[str] = (), *, timeout: float | None = None) -> 
 
 
 def _ask(name: str, timeout_s: float | None, *words: str) -> Any:
-    limit = [] if timeout_s is None else ["--timeout", str(timeout_s)]
+    limit = [] if timeout_s is None else ["--timeout", str(math.ceil(timeout_s))]
     result = subprocess.run(
         [str(command()), name, "--json", *limit, *words],
         stdin=subprocess.DEVNULL,

@@ -49,6 +49,11 @@ def test_a_report_that_cannot_be_made_is_an_error_with_the_reason(installed, tmp
     assert "absent" in last, result.stderr
 
 
+def test_the_timeout_of_a_report_may_be_a_fraction(installed, tmp_path):
+    ask = "import sys, weft; print(weft.status(dumps=sys.argv[1], timeout=0.5))"
+    assert installed.run(installed.python, "-c", ask, tmp_path).stdout == "[]\n"
+
+
 def test_doctor_gives_the_checks_of_the_command(installed):
     ask = "import weft; print(*(f'{c.host} {c.id}' for c in weft.doctor()), sep='\\n')"
     [host] = json.loads(installed.run(installed.weft, "doctor", "--json", check=False).stdout)[
