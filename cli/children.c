@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/proc_stat.h"
 
 #define POLL_MS 5
 #define KILL_LIMIT_MS 10000 /* The driver can take seconds to let go of a process. */
@@ -52,20 +53,6 @@ int wf_child_exit_code(int wait_status)
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-static pid_t parent_of(pid_t pid)
-{
-    char path[32], text[256];
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    /* "pid (name) state parent ...", where the name may hold anything. */
-    const char *name_end = strrchr(text, ')');
-    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
-}
-
 void wf_children_list(struct wf_children *out)
 {
     out->count = 0;
@@ -78,7 +65,7 @@ void wf_children_list(struct wf_children *out)
     pid_t self = getpid();
     for (struct dirent *entry; out->count < WF_MAX_CHILDREN && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && parent_of(pid) == self)
+        if (pid > 0 && wf_proc_stat_read(pid).parent == self)
             out->pids[out->count++] = pid;
     }
     closedir(proc);

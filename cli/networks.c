@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "doctor/probe.h"
 #include "net/backend.h"
+#include "probe.h"
 
 #define LIMIT_MS 20000
 #define SEGMENT_BYTES (64 * WF_KIB)

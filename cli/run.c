@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "base/witness.h"
+#include "base/roll_call.h"
 #include "command.h"
 #include "job.h"
 #include "preload.h"
@@ -64,11 +64,11 @@ static enum wf_cause apply(struct wf_job *job, int option, struct wf_error *err)
 }
 
 /* A failure proves nothing, since it may have come before the first call. */
-static int run_witnessed(const struct wf_job *job)
+static int run_with_roll_call(const struct wf_job *job)
 {
-    int witness = wf_witness_open();
+    int roll_call = wf_roll_call_open();
     int status = wf_job_run(job);
-    if (status == 0 && witness >= 0 && !wf_witness_has_heard(witness))
+    if (status == 0 && roll_call >= 0 && !wf_roll_call_has_heard(roll_call))
         wf_log(WF_LOG_ALWAYS, -1,
                "no process on this machine used Weft; if the program called NCCL here, it has a "
                "copy of its own, linked statically or opened by its path");
@@ -99,5 +99,5 @@ int wf_run_main(int argc, char **argv)
     if (wf_preload_set(nvshmem, &err) != WF_OK)
         return wf_command_failed(-1, &err);
     job.context = argv + optind;
-    return quiet ? wf_job_run(&job) : run_witnessed(&job);
+    return quiet ? wf_job_run(&job) : run_with_roll_call(&job);
 }

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "command.h"
 #include "doctor/exam.h"
 #include "doctor/message.h"
@@ -39,9 +40,8 @@ static void write_report(const struct wf_report *report, struct wf_json *answer)
 
 static void take_options(struct agent *agent, const struct wf_json_value *order)
 {
-    snprintf(agent->root, sizeof agent->root, "%s", wf_message_text(order, "root"));
-    snprintf(agent->interfaces, sizeof agent->interfaces, "%s",
-             wf_message_text(order, "interfaces"));
+    snprintf(agent->root, sizeof agent->root, "%s", wf_json_text(order, "root"));
+    snprintf(agent->interfaces, sizeof agent->interfaces, "%s", wf_json_text(order, "interfaces"));
     agent->options.timeout_s = wf_message_number(order, "timeout", INT_MAX);
     agent->options.fix = wf_message_number(order, "fix", 1);
 }
@@ -52,7 +52,7 @@ static void listen_for_peers(struct agent *agent, const struct wf_json_value *or
     struct wf_listener *listener = &agent->listener;
     struct wf_interface interface;
     struct wf_error err;
-    const char *secret = wf_message_text(order, "secret");
+    const char *secret = wf_json_text(order, "secret");
     if (strlen(secret) != WF_SECRET_BYTES || agent->server.shared) {
         wf_json_string(answer, "error", "the order to listen is malformed");
         return;
@@ -87,7 +87,7 @@ static void resolve_all(void *data)
 static void add_lookup(struct lookups *lookups, const struct wf_json_value *object)
 {
     snprintf(lookups->all[lookups->count++].name, WF_NAME_BYTES, "%s",
-             wf_message_text(object, "name"));
+             wf_json_text(object, "name"));
 }
 
 static void call_peers(struct agent *agent, const struct wf_json_value *order,
@@ -103,7 +103,7 @@ static void call_peers(struct agent *agent, const struct wf_json_value *order,
     WF_JSON_EACH (peer, peers) {
         add_lookup(&lookups, peer);
         calls[count++] =
-            (struct wf_call){ .address = wf_message_text(peer, "address"),
+            (struct wf_call){ .address = wf_json_text(peer, "address"),
                               .port = wf_message_number(peer, "port", UINT16_MAX),
                               .host = (uint32_t)wf_message_number(peer, "host", WF_MAX_HOSTS) };
     }
@@ -129,7 +129,7 @@ static void call_peers(struct agent *agent, const struct wf_json_value *order,
 
 static void start_rank(struct agent *agent, const struct wf_json_value *order)
 {
-    const char *id = wf_message_text(order, "id");
+    const char *id = wf_json_text(order, "id");
     struct wf_trial *trial = &agent->trial;
     *trial = (struct wf_trial){ .rank = wf_message_number(order, "rank", WF_MAX_HOSTS),
                                 .ranks = wf_message_number(order, "ranks", WF_TRIAL_RANKS),
@@ -168,14 +168,13 @@ static void await_id(struct agent *agent, struct wf_json *answer)
         finish_rank(agent, answer);
         return;
     }
-    for (size_t i = 0; i < sizeof trial->id; i++)
-        snprintf(id + 2 * i, 3, "%02x", (unsigned char)trial->id.internal[i]);
+    wf_text_hex(id, &trial->id, sizeof trial->id);
     wf_json_string(answer, "id", id);
 }
 
 static bool obey(struct agent *agent, const struct wf_json_value *order)
 {
-    const char *verb = wf_message_text(order, "do");
+    const char *verb = wf_json_text(order, "do");
     struct wf_report report;
     struct wf_json answer;
     wf_message_begin(&answer, stdout);

@@ -33,7 +33,7 @@ static bool order_repair(void *context, size_t host, struct wf_json *json)
 static bool take_report(void *context, size_t host, const struct wf_json_value *object)
 {
     struct wf_report *report = &((struct run *)context)->reports[host];
-    wf_text_escape(report->driver, sizeof report->driver, wf_message_text(object, "driver"));
+    wf_text_escape(report->driver, sizeof report->driver, wf_json_text(object, "driver"));
     report->repairable = wf_message_number(object, "repairable", 1);
     return wf_report_read_checks(report, object);
 }

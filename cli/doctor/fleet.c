@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "children.h"
 #include "command.h"
-#include "doctor/probe.h"
+#include "probe.h"
 
 #define MAX_LOGINS 64 /* at a time */
 #define TICK_MS 100
@@ -232,7 +232,7 @@ static void take_message(struct wf_fleet *fleet, size_t index, const struct wf_r
             lose(fleet, index, "its answer is malformed", 0);
         return;
     }
-    wf_text_escape(report->weft, sizeof report->weft, wf_message_text(object, "weft"));
+    wf_text_escape(report->weft, sizeof report->weft, wf_json_text(object, "weft"));
     if (wf_message_number(object, "protocol", INT_MAX) == WF_DOCTOR_PROTOCOL) {
         give_order(fleet, index, round);
         return;

@@ -1,9 +1,9 @@
 /* doctor/gpus.h: what NVML and CUDA say about the GPUs. Both are asked in probes. */
 #pragma once
 #include "base/error.h"
-#include "doctor/probe.h"
 #include "driver/nvml.h"
 #include "node/survey.h"
+#include "probe.h"
 
 struct wf_gpu_state {
     int error; /* NVML's code if the GPU is lost or needs a reset */

@@ -5,6 +5,7 @@
 
 #define WF_MAX_HOSTS 4096 /* counting those that are excluded */
 #define WF_NAME_BYTES 256
+#define WF_MAX_HOST_DIGITS 9 /* of a number in brackets */
 
 /* Start from zero. A name is [USER@]HOST, made of letters, digits and "._-:", and neither part
  * starts with a dash. So no name can pass for an option or for shell code. */

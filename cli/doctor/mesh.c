@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/text.h"
 #include "doctor/exam.h"
 #include "doctor/trial.h"
 
@@ -38,7 +39,7 @@ static bool take_listener(void *context, size_t host, const struct wf_json_value
     struct wf_mesh *mesh = context;
     struct wf_station *station = &mesh->stations[host];
 #define TAKE(field) \
-    wf_text_escape(station->field, sizeof station->field, wf_message_text(object, #field))
+    wf_text_escape(station->field, sizeof station->field, wf_json_text(object, #field))
     TAKE(address);
     TAKE(interface);
     TAKE(addresses);
@@ -48,7 +49,7 @@ static bool take_listener(void *context, size_t host, const struct wf_json_value
     if (!station->listening)
         wf_check_set(wf_report_check(&mesh->reports[host], "reach"), WF_FAIL,
                      "check WEFT_SOCKET_IFNAME and WEFT_PORT_RANGE", "%s",
-                     wf_message_text(object, "error"));
+                     wf_json_text(object, "error"));
     return true;
 }
 
@@ -143,7 +144,7 @@ static bool take_calls(void *context, size_t host, const struct wf_json_value *o
     const struct wf_path *end = paths_from(&calling->paths, host + 1);
     for (struct wf_path *path = paths_from(&calling->paths, host); path < end; path++) {
         if (path->from == path->to)
-            take_view(calling->mesh, path, wf_message_text(object, "resolved"));
+            take_view(calling->mesh, path, wf_json_text(object, "resolved"));
         if (!is_due(calling, path))
             continue;
         if (peer == peers + peers->span)
@@ -151,7 +152,7 @@ static bool take_calls(void *context, size_t host, const struct wf_json_value *o
         int megabits = wf_message_number(peer, "megabits", INT_MAX);
         path->megabits = megabits > path->megabits ? megabits : path->megabits;
         path->outcome = wf_message_number(peer, "outcome", WF_PATH_CORRUPT);
-        take_view(calling->mesh, path, wf_message_text(peer, "resolved"));
+        take_view(calling->mesh, path, wf_json_text(peer, "resolved"));
         peer += peer->span;
     }
     return true;
@@ -255,8 +256,7 @@ enum wf_cause wf_mesh_test(struct wf_mesh *mesh, struct wf_error *err)
     unsigned char random[WF_SECRET_BYTES / 2];
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return wf_fail_errno(err, "cannot draw a secret");
-    for (size_t i = 0; i < sizeof random; i++)
-        snprintf(mesh->secret + 2 * i, 3, "%02x", random[i]);
+    wf_text_hex(mesh->secret, random, sizeof random);
     mesh->stations = calloc(mesh->count, sizeof *mesh->stations);
     struct wf_path *room = calloc(mesh->count * (WF_MAX_PEERS + 1), sizeof *room);
     enum wf_cause cause =

@@ -56,7 +56,7 @@ static bool order_sum(void *context, size_t host, struct wf_json *json)
 static bool take_sum(void *context, size_t host, const struct wf_json_value *object)
 {
     struct job *job = context;
-    const char *id = wf_message_text(object, "id");
+    const char *id = wf_json_text(object, "id");
     if (!job->id[0] && strlen(id) == sizeof job->id - 1) {
         memcpy(job->id, id, sizeof job->id);
         return true;
@@ -64,7 +64,7 @@ static bool take_sum(void *context, size_t host, const struct wf_json_value *obj
     struct wf_check *check = wf_report_check(&job->mesh->reports[host], CHECK);
     if (wf_message_number(object, "outcome", WF_TRIAL_FAILED) != WF_TRIAL_GOOD) {
         wf_check_set(check, WF_FAIL, "run `weft bench` on these hosts with WEFT_DEBUG=info", "%s",
-                     wf_message_text(object, "error"));
+                     wf_json_text(object, "error"));
         return true;
     }
     wf_check_set(check, WF_PASS, NULL, "every sum is right (%zu KiB on %zu hosts)",

@@ -48,12 +48,6 @@ bool wf_inbox_take(struct wf_inbox *inbox, struct wf_json_document *out)
     return false;
 }
 
-const char *wf_message_text(const struct wf_json_value *object, const char *key)
-{
-    const struct wf_json_value *member = wf_json_typed(object, key, WF_JSON_STRING);
-    return member ? member->text : "";
-}
-
 int wf_message_number(const struct wf_json_value *object, const char *key, int most)
 {
     const struct wf_json_value *member = wf_json_typed(object, key, WF_JSON_INTEGER);

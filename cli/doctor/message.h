@@ -25,6 +25,5 @@ bool wf_inbox_fill(struct wf_inbox *inbox, int fd);
 /* Gives the next whole message, if there is one. The caller destroys it. */
 bool wf_inbox_take(struct wf_inbox *inbox, struct wf_json_document *out);
 
-/* A member of an object, or "" or 0 if it is missing, of another type or out of bounds. */
-const char *wf_message_text(const struct wf_json_value *object, const char *key);
+/* A member of an object, or 0 if it is missing, of another type or out of bounds. */
 int wf_message_number(const struct wf_json_value *object, const char *key, int most);

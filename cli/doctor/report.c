@@ -56,11 +56,11 @@ bool wf_report_read_checks(struct wf_report *report, const struct wf_json_value 
     report->count = 0;
     WF_JSON_EACH (check, checks) {
         enum wf_verdict verdict = 0;
-        while (strcmp(wf_message_text(check, "status"), wf_verdict_names[verdict]) != 0)
+        while (strcmp(wf_json_text(check, "status"), wf_verdict_names[verdict]) != 0)
             if (++verdict == WF_VERDICTS)
                 return false;
-        wf_check_set(wf_report_check(report, wf_message_text(check, "id")), verdict,
-                     wf_message_text(check, "fix"), "%s", wf_message_text(check, "detail"));
+        wf_check_set(wf_report_check(report, wf_json_text(check, "id")), verdict,
+                     wf_json_text(check, "fix"), "%s", wf_json_text(check, "detail"));
     }
     return true;
 }

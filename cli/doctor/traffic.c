@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "node/address.h"
 
 #define CHUNK_BYTES (64 * WF_KIB)
 #define BURST_BYTES (32 * WF_KIB) /* some jumbo frames, within any receive window */
@@ -18,21 +19,15 @@
 #define TICK_MS 50
 #define LOSS_SHARE 8 /* of the limit: how long a path may lose every packet */
 
-union address {
-    struct sockaddr any;
-    struct sockaddr_in four;
-    struct sockaddr_in6 six;
-};
-
 /* Gives a socket for it, or -1. */
-static int prepare(union address *out, const char *text, int port)
+static int prepare(union wf_socket_address *out, const char *text, int port)
 {
     memset(out, 0, sizeof *out);
-    if (inet_pton(AF_INET, text, &out->four.sin_addr) == 1)
+    if (inet_pton(AF_INET, text, &out->v4.sin_addr) == 1)
         out->any.sa_family = AF_INET;
-    else if (inet_pton(AF_INET6, text, &out->six.sin6_addr) == 1)
+    else if (inet_pton(AF_INET6, text, &out->v6.sin6_addr) == 1)
         out->any.sa_family = AF_INET6;
-    out->four.sin_port = htons((uint16_t)port); /* Both families have it in this place. */
+    out->v4.sin_port = htons((uint16_t)port); /* Both families have it in this place. */
     return socket(out->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
@@ -55,14 +50,14 @@ enum wf_cause wf_listener_open(struct wf_listener *listener, const char *address
                                int last, struct wf_error *err)
 {
     for (int port = first;; port++) {
-        union address place;
+        union wf_socket_address place;
         socklen_t bytes = sizeof place;
         int fd = prepare(&place, address, port);
         if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
             bind(fd, &place.any, bytes) == 0 && listen(fd, SOMAXCONN) == 0 &&
             getsockname(fd, &place.any, &bytes) == 0) {
             listener->fd = fd;
-            listener->port = ntohs(place.four.sin_port);
+            listener->port = ntohs(place.v4.sin_port);
             return WF_OK;
         }
         bool hopeless = errno != EADDRINUSE || port >= last;
@@ -181,7 +176,7 @@ static enum wf_path_outcome outcome_of(int code)
 /* This and the next three give WF_PATH_UNTRIED while the call goes on. */
 static enum wf_path_outcome dial(struct caller *caller)
 {
-    union address place;
+    union wf_socket_address place;
     int fd = caller->line->fd = prepare(&place, caller->call->address, caller->call->port);
     enter(caller, CONNECTING);
     if (fd < 0)

@@ -1,8 +1,8 @@
 /* doctor/trial.h: a rank of a small job through the real library, on host memory. */
 #pragma once
 #include "base/error.h"
-#include "doctor/probe.h"
 #include "nccl.h"
+#include "probe.h"
 
 #define WF_TRIAL_BYTES (256 * WF_KIB) /* of its all-reduce */
 #define WF_TRIAL_RANKS 1024

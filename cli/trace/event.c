@@ -35,12 +35,6 @@ static bool read_place(struct wf_trace_event *out, const char *at)
     return true;
 }
 
-static const char *text_of(const struct wf_json_value *object, const char *key)
-{
-    const struct wf_json_value *value = wf_json_typed(object, key, WF_JSON_STRING);
-    return value ? value->text : "";
-}
-
 static int64_t integer_of(const struct wf_json_value *object, const char *key)
 {
     const struct wf_json_value *value = wf_json_typed(object, key, WF_JSON_INTEGER);
@@ -51,18 +45,18 @@ static void read_role(struct wf_trace_event *out, const struct wf_json_value *ev
 {
     const struct wf_json_value *arguments = wf_json_member(event, "args");
     const struct wf_json_value *us = wf_json_typed(event, "dur", WF_JSON_NUMBER);
-    if (!strcmp(text_of(event, "name"), WF_TRACE_HEAD)) {
+    if (!strcmp(wf_json_text(event, "name"), WF_TRACE_HEAD)) {
         out->role = WF_TRACE_IS_HEAD;
         out->head.version = integer_of(arguments, "version");
         out->head.rank = integer_of(arguments, "rank");
         out->head.wall_ns = integer_of(arguments, "wall_ns");
-        snprintf(out->head.clock, sizeof out->head.clock, "%s", text_of(arguments, "clock"));
-    } else if (!strcmp(text_of(event, "ph"), "M")) {
+        snprintf(out->head.clock, sizeof out->head.clock, "%s", wf_json_text(arguments, "clock"));
+    } else if (!strcmp(wf_json_text(event, "ph"), "M")) {
         out->role = WF_TRACE_IS_NAME;
-    } else if (!strcmp(text_of(event, "cat"), "collective") && us && us->number >= 0 &&
+    } else if (!strcmp(wf_json_text(event, "cat"), "collective") && us && us->number >= 0 &&
                us->number < (double)MOST_US && !wf_json_member(arguments, "failed")) {
         out->role = WF_TRACE_IS_MEETING;
-        out->meeting.comm = strtoull(text_of(arguments, "comm"), NULL, 16);
+        out->meeting.comm = strtoull(wf_json_text(arguments, "comm"), NULL, 16);
         out->meeting.number = (uint64_t)integer_of(arguments, "number");
         out->meeting.end_ns = out->ns + (uint64_t)(us->number * WF_US) + 1;
     }

@@ -283,3 +283,9 @@ const struct wf_json_value *wf_json_typed(const struct wf_json_value *object, co
     const struct wf_json_value *member = wf_json_member(object, key);
     return member && member->type == type ? member : NULL;
 }
+
+const char *wf_json_text(const struct wf_json_value *object, const char *key)
+{
+    const struct wf_json_value *member = wf_json_typed(object, key, WF_JSON_STRING);
+    return member ? member->text : "";
+}

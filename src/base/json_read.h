@@ -54,6 +54,9 @@ const struct wf_json_value *wf_json_member(const struct wf_json_value *object, c
 const struct wf_json_value *wf_json_typed(const struct wf_json_value *object, const char *key,
                                           enum wf_json_type type);
 
+/* The text of that member, or "" if it is missing or no string. */
+const char *wf_json_text(const struct wf_json_value *object, const char *key);
+
 /* Loops over the members of an array or object, which must not be NULL. Other values have none. */
 #define WF_JSON_EACH(member, container)                        \
     for (const struct wf_json_value *member = (container) + 1; \

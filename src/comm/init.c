@@ -2,18 +2,18 @@
  * that is stuck in there can be named. */
 #include "comm/init.h"
 
+#include "base/roll_call.h"
 #include "base/settings_log.h"
-#include "base/witness.h"
 #include "comm/announce.h"
 #include "comm/connect.h"
 #include "comm/group.h"
 #include "control/control.h"
 #include "control/growth.h"
 
-enum wf_cause wf_load_settings(struct wf_settings *settings, struct wf_error *err)
+enum wf_cause wf_settings_adopt(struct wf_settings *settings, struct wf_error *err)
 {
     struct wf_network_choice network;
-    wf_witness_tell(); /* Every interface comes by here before its first work. */
+    wf_roll_call_answer(); /* Every interface comes by here before its first work. */
     WF_TRY(wf_settings_load(settings, err));
     WF_TRY(wf_network_choice_read(settings, &network, err));
     wf_control_choose_network(&network);
@@ -234,7 +234,7 @@ enum wf_cause wf_comm_init(void **handle, const struct wf_init_request *request,
     struct wf_settings settings;
     struct wf_comm *comm;
     *handle = NULL;
-    if (wf_load_settings(&settings, err) != WF_OK ||
+    if (wf_settings_adopt(&settings, err) != WF_OK ||
         wf_comm_create(&comm, request->config, &settings, err) != WF_OK)
         return tell_root(request->id, request->rank, request->ranks, err);
     comm->rank = request->rank;

@@ -30,4 +30,4 @@ enum wf_cause wf_comm_grow(void **handle, const struct wf_init_request *request,
 enum wf_cause wf_comm_make_grow_id(struct wf_comm *comm, struct wf_id *id, struct wf_error *err);
 
 /* Reads the settings, and applies those that hold for the whole process. */
-enum wf_cause wf_load_settings(struct wf_settings *settings, struct wf_error *err);
+enum wf_cause wf_settings_adopt(struct wf_settings *settings, struct wf_error *err);

@@ -177,7 +177,7 @@ struct wf_split_job *wf_split_job_create(struct wf_comm *parent, const struct wf
     split->step = step;
     split->config = *config;
     split->handle = handle;
-    if (wf_load_settings(&split->settings, err) == WF_OK)
+    if (wf_settings_adopt(&split->settings, err) == WF_OK)
         return split;
     wf_jobs_cancel(&split->job);
     return NULL;

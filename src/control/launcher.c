@@ -182,12 +182,12 @@ static enum wf_cause ask_pmix(struct wf_launch *launch, const struct wf_settings
 {
     struct wf_launch_patience patience = { .timeout_ms = (uint64_t)settings->init_timeout_ms,
                                            .limit = "WEFT_INIT_TIMEOUT" };
-    struct wf_vigil vigil = wf_vigil_start(&patience, WF_THIS_RANK);
+    struct wf_launch_vigil vigil = wf_launch_vigil_start(&patience, WF_THIS_RANK);
     struct wf_error late;
     wf_fail(&late, WF_SYSTEM, WF_THIS_RANK, "look at the launcher's daemon on this host",
             "the launcher's PMIx server does not answer");
     WF_TRY(wf_pmix_load(err));
-    WF_TRY(wf_vigil_run(&vigil, &late, wf_pmix_describe, launch, sizeof *launch, err));
+    WF_TRY(wf_launch_vigil_run(&vigil, &late, wf_pmix_describe, launch, sizeof *launch, err));
     if (launch->ranks < 1 || launch->ranks > WF_MAX_RANKS)
         return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, NULL,
                        "PMIx gives the job %d ranks, and Weft takes 1 to %d", launch->ranks,

@@ -12,27 +12,27 @@ bool wf_slurm_first_host(const char *list, char *host, size_t bytes);
 
 /* Waiting (launcher_wait.c). */
 
-struct wf_vigil {
+struct wf_launch_vigil {
     const struct wf_launch_patience *patience;
     int rank;
     uint64_t age_ns, looked_ns, warning_ns; /* time for which the process was stopped is no age */
 };
 
-struct wf_vigil wf_vigil_start(const struct wf_launch_patience *patience, int rank);
+struct wf_launch_vigil wf_launch_vigil_start(const struct wf_launch_patience *patience, int rank);
 
 /* Call it a few times a second. `late` says what has not happened yet: it is logged now and then,
  * and becomes the error when the time is up. */
-enum wf_cause wf_vigil_keep(struct wf_vigil *vigil, const struct wf_error *late,
-                            struct wf_error *err);
+enum wf_cause wf_launch_vigil_keep(struct wf_launch_vigil *vigil, const struct wf_error *late,
+                                   struct wf_error *err);
 
 /* Calls `run` on a thread of its own with a copy of *data, which it brings back. If the vigil ends
  * first, the thread is left behind. */
-enum wf_cause wf_vigil_run(struct wf_vigil *vigil, const struct wf_error *late,
-                           enum wf_cause (*run)(void *data, struct wf_error *err), void *data,
-                           size_t bytes, struct wf_error *err);
+enum wf_cause wf_launch_vigil_run(struct wf_launch_vigil *vigil, const struct wf_error *late,
+                                  enum wf_cause (*run)(void *data, struct wf_error *err),
+                                  void *data, size_t bytes, struct wf_error *err);
 
 /* The launchers' own stores. These block for as long as the launcher likes, so they are for
- * wf_vigil_run. */
+ * wf_launch_vigil_run. */
 
 struct wf_entry {
     int rank, fd;
@@ -84,7 +84,7 @@ struct wf_meeting {
 
 enum wf_cause wf_desk_offer(const struct wf_meeting *meeting, uint64_t timeout_ms,
                             const unsigned char note[WF_ID_BYTES], struct wf_error *err);
-enum wf_cause wf_desk_visit(const struct wf_meeting *meeting, struct wf_vigil *vigil,
+enum wf_cause wf_desk_visit(const struct wf_meeting *meeting, struct wf_launch_vigil *vigil,
                             unsigned char note[WF_ID_BYTES], struct wf_error *err);
 
 /* Reads an IP address, or "localhost". False for any other name. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "control/launcher_parts.h"
 
 /* Below the ports that Linux and Kubernetes hand out, and those that RAS and torchrun take. */
@@ -88,7 +89,7 @@ static enum wf_cause choose_ports(struct wf_meeting *meeting, const struct wf_se
 }
 
 static enum wf_cause meet(const struct wf_launch *launch, const char *user,
-                          const struct wf_settings *settings, struct wf_vigil *vigil,
+                          const struct wf_settings *settings, struct wf_launch_vigil *vigil,
                           unsigned char note[WF_ID_BYTES], struct wf_error *err)
 {
     struct wf_meeting meeting = { .launch = *launch,
@@ -105,21 +106,21 @@ static enum wf_cause meet(const struct wf_launch *launch, const char *user,
 }
 
 static enum wf_cause use_store(const struct wf_launch *launch, const char *user,
-                               struct wf_vigil *vigil, unsigned char note[WF_ID_BYTES],
+                               struct wf_launch_vigil *vigil, unsigned char note[WF_ID_BYTES],
                                struct wf_error *err)
 {
     bool pmix = launch->way == WF_LAUNCH_PMIX;
     struct wf_entry entry = { .rank = launch->rank, .fd = launch->fd };
     struct wf_error late;
     snprintf(entry.key, sizeof entry.key, "weft-%s-%u", user, launch->count);
-    for (size_t i = 0; launch->rank == 0 && i < WF_ID_BYTES; i++)
-        snprintf(entry.value + 2 * i, 3, "%02x", note[i]);
+    if (launch->rank == 0)
+        wf_text_hex(entry.value, note, WF_ID_BYTES);
     wf_fail(&late, WF_REMOTE, WF_THIS_RANK,
             "check that every rank makes this call; `weft status` shows who has",
             "not all %d ranks have reached the launcher's %s barrier", launch->ranks,
             pmix ? "PMIx" : "PMI");
-    WF_TRY(
-        wf_vigil_run(vigil, &late, pmix ? wf_pmix_share : wf_pmi_share, &entry, sizeof entry, err));
+    WF_TRY(wf_launch_vigil_run(vigil, &late, pmix ? wf_pmix_share : wf_pmi_share, &entry,
+                               sizeof entry, err));
     if (strspn(entry.value, "0123456789abcdef") != sizeof entry.value - 1)
         return wf_fail(err, WF_USAGE, 0, "run the same Weft on every rank",
                        "the launcher's entry %s is not of this Weft's making", entry.key);
@@ -135,7 +136,7 @@ enum wf_cause wf_launch_pass(const struct wf_launch *launch, enum wf_launch_user
                              unsigned char note[WF_ID_BYTES], struct wf_error *err)
 {
     static const char *const users[] = { "nccl", "shmem", "command", "nvshmem" };
-    struct wf_vigil vigil = wf_vigil_start(patience, launch->rank);
+    struct wf_launch_vigil vigil = wf_launch_vigil_start(patience, launch->rank);
     if (launch->ranks == 1)
         return WF_OK;
     return wf_launch_is_direct(launch) ? meet(launch, users[user], settings, &vigil, note, err)

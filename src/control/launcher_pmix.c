@@ -129,10 +129,10 @@ static enum wf_cause finalize(void *unused, struct wf_error *err)
 void wf_pmix_leave(void)
 {
     static const struct wf_launch_patience patience = { .timeout_ms = FAREWELL_MS, .limit = "" };
-    struct wf_vigil vigil = wf_vigil_start(&patience, WF_THIS_RANK);
+    struct wf_launch_vigil vigil = wf_launch_vigil_start(&patience, WF_THIS_RANK);
     struct wf_error late = { .cause = WF_SYSTEM }, ignored;
     if (atomic_exchange_explicit(&client, 0, memory_order_relaxed) == getpid())
-        wf_vigil_run(&vigil, &late, finalize, &late, 0, &ignored);
+        wf_launch_vigil_run(&vigil, &late, finalize, &late, 0, &ignored);
 }
 
 static enum wf_cause as_client(enum wf_cause (*use)(void *, struct wf_error *), void *data,

@@ -48,7 +48,8 @@ static enum wf_cause look_up(void *data, struct wf_error *err)
 }
 
 /* The name of a container may come into being only with the container. */
-static enum wf_cause resolve(struct lookup *lookup, struct wf_vigil *vigil, struct wf_error *err)
+static enum wf_cause resolve(struct lookup *lookup, struct wf_launch_vigil *vigil,
+                             struct wf_error *err)
 {
     static const char advice[] = "correct the name or /etc/hosts, or set NCCL_COMM_ID=ADDRESS:PORT";
     struct wf_error late;
@@ -58,15 +59,15 @@ static enum wf_cause resolve(struct lookup *lookup, struct wf_vigil *vigil, stru
                 "\"%s\", the host of rank 0, does not resolve: %s", lookup->host,
                 lookup->code ? gai_strerror(lookup->code) : "the resolver is silent");
         for (int looks = 0; lookup->code && looks < 1000 / LOOK_MS; looks++) {
-            WF_TRY(wf_vigil_keep(vigil, &late, err));
+            WF_TRY(wf_launch_vigil_keep(vigil, &late, err));
             poll(NULL, 0, LOOK_MS);
         }
-        WF_TRY(wf_vigil_run(vigil, &late, look_up, lookup, sizeof *lookup, err));
+        WF_TRY(wf_launch_vigil_run(vigil, &late, look_up, lookup, sizeof *lookup, err));
     }
     return WF_OK;
 }
 
-static void end(struct attempt *attempt, int code, const struct wf_vigil *vigil)
+static void end(struct attempt *attempt, int code, const struct wf_launch_vigil *vigil)
 {
     if (attempt->fd >= 0)
         close(attempt->fd);
@@ -77,7 +78,7 @@ static void end(struct attempt *attempt, int code, const struct wf_vigil *vigil)
 }
 
 static void start(struct attempt *attempt, const struct wf_meeting *meeting,
-                  const struct wf_vigil *vigil)
+                  const struct wf_launch_vigil *vigil)
 {
     struct sockaddr_un name;
     bool local = meeting->launch.way == WF_LAUNCH_LOCAL;
@@ -97,7 +98,7 @@ static void start(struct attempt *attempt, const struct wf_meeting *meeting,
 
 /* True once it has the note. */
 static bool advance(struct attempt *attempt, const struct wf_meeting *meeting,
-                    const struct wf_vigil *vigil)
+                    const struct wf_launch_vigil *vigil)
 {
     const size_t greeting_bytes = sizeof meeting->greeting;
     size_t had = attempt->got, goal = had < greeting_bytes ? greeting_bytes : sizeof attempt->heard;
@@ -152,7 +153,7 @@ static struct wf_error describe(const struct wf_meeting *meeting, const struct a
 }
 
 static enum wf_cause call(const struct wf_meeting *meeting, struct attempt *attempts, int count,
-                          struct wf_vigil *vigil, unsigned char *note, struct wf_error *err)
+                          struct wf_launch_vigil *vigil, unsigned char *note, struct wf_error *err)
 {
     for (;;) {
         struct pollfd polls[MAX_ATTEMPTS];
@@ -177,12 +178,12 @@ static enum wf_cause call(const struct wf_meeting *meeting, struct attempt *atte
                 sleep_ns = wf_min(sleep_ns, attempt->due_ns - now_ns);
         }
         struct wf_error late = describe(meeting, attempts, count);
-        WF_TRY(wf_vigil_keep(vigil, &late, err));
+        WF_TRY(wf_launch_vigil_keep(vigil, &late, err));
         poll(polls, (nfds_t)count, (int)wf_div_up(sleep_ns, WF_MS));
     }
 }
 
-enum wf_cause wf_desk_visit(const struct wf_meeting *meeting, struct wf_vigil *vigil,
+enum wf_cause wf_desk_visit(const struct wf_meeting *meeting, struct wf_launch_vigil *vigil,
                             unsigned char note[WF_ID_BYTES], struct wf_error *err)
 {
     struct attempt attempts[MAX_ATTEMPTS] = { { .fd = -1 } };

@@ -13,13 +13,13 @@
 #define LOOK_NS (50 * WF_MS)
 #define STOPPED_NS (2 * WF_SECOND) /* between two looks: the process cannot have been running */
 
-struct wf_vigil wf_vigil_start(const struct wf_launch_patience *patience, int rank)
+struct wf_launch_vigil wf_launch_vigil_start(const struct wf_launch_patience *patience, int rank)
 {
-    return (struct wf_vigil){ patience, rank, 0, wf_now_ns(), WF_FIRST_WARNING_NS };
+    return (struct wf_launch_vigil){ patience, rank, 0, wf_now_ns(), WF_FIRST_WARNING_NS };
 }
 
-enum wf_cause wf_vigil_keep(struct wf_vigil *vigil, const struct wf_error *late,
-                            struct wf_error *err)
+enum wf_cause wf_launch_vigil_keep(struct wf_launch_vigil *vigil, const struct wf_error *late,
+                                   struct wf_error *err)
 {
     const struct wf_launch_patience *patience = vigil->patience;
     uint64_t now_ns = wf_now_ns();
@@ -63,9 +63,9 @@ static void *run_errand(void *pointer)
     return NULL;
 }
 
-enum wf_cause wf_vigil_run(struct wf_vigil *vigil, const struct wf_error *late,
-                           enum wf_cause (*run)(void *data, struct wf_error *err), void *data,
-                           size_t bytes, struct wf_error *err)
+enum wf_cause wf_launch_vigil_run(struct wf_launch_vigil *vigil, const struct wf_error *late,
+                                  enum wf_cause (*run)(void *data, struct wf_error *err),
+                                  void *data, size_t bytes, struct wf_error *err)
 {
     pthread_t thread;
     struct errand *errand = calloc(1, sizeof *errand + bytes);
@@ -82,7 +82,7 @@ enum wf_cause wf_vigil_run(struct wf_vigil *vigil, const struct wf_error *late,
                 *err = errand->error;
             break;
         }
-        if (wf_vigil_keep(vigil, late, err) != WF_OK) {
+        if (wf_launch_vigil_keep(vigil, late, err) != WF_OK) {
             pthread_detach(thread);
             leave(errand);
             return err->cause;

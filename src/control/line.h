@@ -1,8 +1,8 @@
-/* control/line.h: the two halves of a control connection. Neither ever blocks.
+/* control/line.h: the sending half of a control connection. It never blocks.
  *
  * A process sends on lines that it opened and reads from callers that it accepted, so two
  * processes never race to connect. A line tries the other's local socket, and then TCP: host names
- * prove nothing in containers. The caller provides the locking. */
+ * prove nothing in containers. Its user provides the locking. */
 #pragma once
 #include "control/dial.h"
 
@@ -53,25 +53,3 @@ void wf_line_break(struct wf_line *line);
 /* Takes over `message`. What cannot go at once waits for wf_line_flush. */
 void wf_line_send(struct wf_line *line, struct wf_message *message);
 void wf_line_flush(struct wf_line *line);
-
-struct wf_caller {
-    int fd;             /* borrowed */
-    struct wf_key pass; /* that it must start with */
-    bool proven;        /* it did */
-    bool ended, junk;
-    int passed_fd;
-    size_t got; /* bytes so far: of the pass, and then of each frame and its body */
-    struct wf_key offered;
-    struct wf_frame frame;
-    struct wf_message *message;
-};
-
-struct wf_caller wf_caller_make(int fd, const struct wf_key *pass);
-
-/* Frees what it has read of an unfinished message. */
-void wf_caller_clear(struct wf_caller *caller);
-
-/* The next whole message, or NULL. Sets `ended` at the end of the stream, and with it `junk` after
- * a wrong pass or an oversized frame. Sets errno to ENOMEM if a message must wait for memory, and
- * to 0 otherwise. */
-struct wf_message *wf_caller_read(struct wf_caller *caller);

@@ -31,8 +31,7 @@ struct wf_error wf_member_lost(const struct wf_member *member, int rank, const c
 
 #define WF_PATH_ADVICE                                                                    \
     "if it is running, open the port both ways (see WEFT_PORT_RANGE), or choose another " \
-    "interface "                                                                          \
-    "with NCCL_SOCKET_IFNAME"
+    "interface with NCCL_SOCKET_IFNAME"
 
 /* Describes this process. */
 struct wf_member wf_member_self(const struct wf_address *address);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "control/caller.h"
 #include "control/control.h"
 
 #define ACCEPT_PATIENCE_NS WF_SECOND

@@ -1,5 +1,4 @@
-/* diag/survey.h: gathers the reports of many processes, from their status sockets or their dumps.
- */
+/* diag/survey.h: the reports of many processes, from their status sockets or their dumps. */
 #pragma once
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -54,6 +53,9 @@ enum wf_cause wf_survey_dumps(struct wf_survey *survey, const char *directory,
 /* Decodes and adds one process's reports, and destroys the document. */
 enum wf_cause wf_survey_add(struct wf_survey *survey, struct wf_json_document *document, int pid,
                             struct wf_error *err);
+
+enum wf_cause wf_survey_add_gap(struct wf_survey *survey, const struct wf_gap *gap,
+                                struct wf_error *err);
 
 void wf_survey_destroy(struct wf_survey *survey);
 

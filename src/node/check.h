@@ -1,6 +1,7 @@
 /* node/check.h: the outcome of one check of a machine's health. */
 #pragma once
 #include "base/portable.h"
+#include "base/text.h"
 
 /* From the least to the most pressing. */
 enum wf_verdict {
@@ -26,10 +27,3 @@ struct wf_check {
 /* Sets the verdict, and the detail from a format, which takes %m. `fix` may be NULL. */
 void wf_check_set(struct wf_check *check, enum wf_verdict verdict, const char *fix,
                   const char *format, ...) __attribute__((format(printf, 4, 5)));
-
-/* Copies as much as fits, with \xNN for each byte that is not printable ASCII. */
-void wf_text_escape(char *text, size_t room, const char *bytes);
-
-/* Adds to a text what fits. */
-void wf_text_append(char *text, size_t room, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));

@@ -44,7 +44,7 @@ struct wf_domain wf_domain_find(const struct wf_device *device)
     return domain;
 }
 
-bool wf_domain_exists(const struct wf_domain *domain)
+static bool exists(const struct wf_domain *domain)
 {
     static const struct wf_domain none;
     return memcmp(domain->cluster, none.cluster, sizeof none.cluster) != 0;
@@ -52,5 +52,5 @@ bool wf_domain_exists(const struct wf_domain *domain)
 
 bool wf_domain_is_shared(const struct wf_domain *a, const struct wf_domain *b)
 {
-    return wf_domain_exists(a) && memcmp(a, b, sizeof *a) == 0;
+    return exists(a) && memcmp(a, b, sizeof *a) == 0;
 }

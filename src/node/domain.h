@@ -12,5 +12,4 @@ struct wf_domain {
  * trouble means none. */
 struct wf_domain wf_domain_find(const struct wf_device *device);
 
-bool wf_domain_exists(const struct wf_domain *domain);
 bool wf_domain_is_shared(const struct wf_domain *a, const struct wf_domain *b);

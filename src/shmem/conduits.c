@@ -17,9 +17,7 @@
 #define MOST_RING_BYTES WF_MIB
 
 #define MOST_REPLIES 256 /* that a peer may owe */
-#define MOST_BATCHES                                                             \
-    64 /* on top of one that has yet to leave; this bounds the network's backlog \
-        */
+#define MOST_BATCHES 64  /* on top of one that has yet to leave; it bounds the network's backlog */
 #define BATCH_OVERHEAD_BYTES 256
 
 enum ring { REQUESTS, REPLIES, RINGS };
@@ -325,7 +323,7 @@ static bool collect(int pe)
         wf_copy_strided(to.local.at, segment + incoming_offset(pe, REPLIES, conduit->collected),
                         &strides);
         conduit->collected = after(conduit->collected, to.bytes);
-        wf_publish(&conduit->landed, conduit->landed + 1); /* Pairs with wf_conduit_has_replied. */
+        wf_publish(&conduit->landed, conduit->landed + 1); /* Pairs with has_replied. */
     }
     return conduit->landed > before;
 }
@@ -342,7 +340,7 @@ bool wf_conduits_advance(void)
     return wf_conduits_send() || moved;
 }
 
-bool wf_conduit_has_replied(int pe, uint64_t ticket)
+static bool has_replied(int pe, uint64_t ticket)
 {
     return wf_load_acquire(&conduits[pe].landed) >= ticket;
 }
@@ -355,8 +353,7 @@ struct wf_debt wf_conduit_debt(int pe)
 
 bool wf_conduit_has_paid(int pe, struct wf_debt debt)
 {
-    return wf_load_acquire(&counts_of(pe)->served) >= debt.served &&
-           wf_conduit_has_replied(pe, debt.ticket);
+    return wf_load_acquire(&counts_of(pe)->served) >= debt.served && has_replied(pe, debt.ticket);
 }
 
 uint64_t wf_conduit_progress(int pe)

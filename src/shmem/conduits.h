@@ -21,7 +21,7 @@ struct wf_local {
     ptrdiff_t stride;
 };
 
-/* False if there is no room. Otherwise *ticket is for wf_conduit_has_replied. */
+/* False if there is no room. Otherwise *ticket is for a struct wf_debt. */
 bool wf_conduit_add(const char *call, int pe, const struct wf_request *request,
                     struct wf_local local, uint64_t *ticket);
 
@@ -42,8 +42,6 @@ bool wf_conduits_are_behind(void);
 
 /* The most that a payload or a reply may have: a multiple of every element's size. */
 uint32_t wf_conduits_chunk_bytes(void);
-
-bool wf_conduit_has_replied(int pe, uint64_t ticket);
 
 /* Says that all is complete that `pe` was asked about, or has yet to reply to. */
 struct wf_debt {

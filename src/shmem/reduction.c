@@ -4,9 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#define BLOCK_BYTES                                                               \
-    256 /* A loop of constant length is one that the compiler turns into vectors. \
-         */
+#define BLOCK_BYTES 256 /* The compiler turns a loop of constant length into vectors. */
 
 union block {
     uint64_t u64[BLOCK_BYTES / sizeof(uint64_t)];

@@ -2,7 +2,7 @@
  * that it holds, none without the pass, and leaks no descriptor. */
 #include <unistd.h>
 
-#include "control/line.h"
+#include "control/caller.h"
 #include "fuzz.h"
 
 static const struct wf_key pass = { "the secret pass" };

@@ -17,7 +17,7 @@ static void start(void)
 {
     struct wf_settings settings;
     struct wf_error err;
-    EXPECT(wf_load_settings(&settings, &err) == WF_OK &&
+    EXPECT(wf_settings_adopt(&settings, &err) == WF_OK &&
                wf_pe_start(&settings, false, &err) == WF_OK,
            "%s", err.what);
     wf_symmetric_allocate("the test", 64, 1, false);

@@ -54,6 +54,8 @@ enum wf_cause wf_nccl_read_config(const ncclConfig_t *given, struct wf_config *c
 enum wf_cause wf_nccl_read_call_config(const ncclCollConfig_t *given, void **event,
                                        struct wf_error *err);
 
+#define WF_NCCL_MAGIC 0xcafebeefU
+
 /* Checks the three fields that ncclConfig_t and ncclSimInfo_t start with. */
 enum wf_cause wf_nccl_check_head(size_t size, unsigned magic, unsigned expected,
                                  const char *initializer, struct wf_error *err);

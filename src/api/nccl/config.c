@@ -4,7 +4,6 @@
 
 #include "api/nccl/api.h"
 
-#define CONFIG_MAGIC 0xcafebeefU
 #define HEAD_BYTES offsetof(ncclConfig_t, blocking)
 
 /* Of the fields that later releases add, this alone promises something that Weft does not do. */
@@ -91,7 +90,7 @@ enum wf_cause wf_nccl_read_config(const ncclConfig_t *given, struct wf_config *c
     ncclConfig_t known = NCCL_CONFIG_INITIALIZER;
     if (!given)
         return WF_OK;
-    WF_TRY(wf_nccl_check_head(given->size, given->magic, CONFIG_MAGIC, "NCCL_CONFIG_INITIALIZER",
+    WF_TRY(wf_nccl_check_head(given->size, given->magic, WF_NCCL_MAGIC, "NCCL_CONFIG_INITIALIZER",
                               err));
     WF_TRY(read_fields(given, &known, err));
     WF_TRY(check_later_fields(given, err));
@@ -102,8 +101,8 @@ enum wf_cause wf_nccl_read_config(const ncclConfig_t *given, struct wf_config *c
                    : wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, "keep minCTAs at or below maxCTAs",
                              "config.minCTAs is %d, but config.maxCTAs is %d", known.minCTAs,
                              known.maxCTAs);
-    *config = (struct wf_config){ .blocking = known.blocking != 0,
-                                  .max_blocks = known.maxCTAs > 0 ? known.maxCTAs : 0 };
+    config->blocking = known.blocking != 0;
+    config->max_blocks = known.maxCTAs > 0 ? known.maxCTAs : 0;
     snprintf(config->name, sizeof config->name, "%s", known.commName ? known.commName : "");
     return WF_OK;
 }
@@ -124,7 +123,7 @@ enum wf_cause wf_nccl_read_call_config(const ncclCollConfig_t *given, void **eve
                                        struct wf_error *err)
 {
     ncclCollConfig_t known = NCCL_COLLCONFIG_INITIALIZER;
-    WF_TRY(wf_nccl_check_head(given->size, given->magic, CONFIG_MAGIC,
+    WF_TRY(wf_nccl_check_head(given->size, given->magic, WF_NCCL_MAGIC,
                               "NCCL_COLLCONFIG_INITIALIZER", err));
     /* Every release ends it at a whole word, so no pointer is cut in two. */
     memcpy(&known, given, wf_min(given->size, sizeof known) / sizeof(void *) * sizeof(void *));

@@ -24,7 +24,7 @@ static enum wf_cause make_id(ncclUniqueId *out, struct wf_error *err)
     struct wf_settings settings;
     struct wf_id id;
     WF_TRY(wf_nccl_require(out, "id", err));
-    WF_TRY(wf_load_settings(&settings, err));
+    WF_TRY(wf_settings_adopt(&settings, err));
     if (settings.comm_id[0])
         return wf_fixed_id_make(settings.comm_id, (unsigned char *)out, err);
     WF_TRY(wf_root_create(&id, err));
@@ -103,7 +103,7 @@ static enum wf_cause check_devices(int count, const int *devices, struct wf_erro
     struct wf_settings settings;
     int gpus;
     WF_TRY(wf_nccl_require_range(count, "ndev", 1, WF_MAX_RANKS, err));
-    WF_TRY(wf_load_settings(&settings, err));
+    WF_TRY(wf_settings_adopt(&settings, err));
     WF_TRY(wf_device_count(&settings, &gpus, err));
     for (int rank = 0; rank < count; rank++)
         WF_TRY(wf_nccl_require_range(devices ? devices[rank] : rank, "a device's number", 0,

@@ -29,7 +29,6 @@ static inline ncclTeam_t wf_world_team(const struct wf_comm *comm)
     return (ncclTeam_t){ comm->ranks, comm->rank, 1 };
 }
 
-#define WF_NCCL_MAGIC 0xcafebeef
 #define WF_RECOMPILE "recompile against Weft's headers"
 
 /* Where the kernels of some releases of NCCL look for things in ncclDevComm. */

@@ -89,7 +89,7 @@ static void reload_settings(void)
 {
     struct wf_settings settings;
     struct wf_error err;
-    wf_nccl_report("ncclResetDebugInit", wf_load_settings(&settings, &err), &err);
+    wf_nccl_report("ncclResetDebugInit", wf_settings_adopt(&settings, &err), &err);
 }
 
 WF_NCCL(void, ncclResetDebugInit, (void))

@@ -14,7 +14,7 @@ static enum wf_cause allocate(void **pointer, size_t bytes, struct wf_error *err
     if (bytes > WF_MAX_BYTES)
         return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, NULL, "size is %zu; allowed: 0 to %zu",
                        bytes, (size_t)WF_MAX_BYTES);
-    WF_TRY(wf_load_settings(&settings, err));
+    WF_TRY(wf_settings_adopt(&settings, err));
     WF_TRY(wf_device_select(&settings, WF_CURRENT_DEVICE, &device, err));
     wf_comm_tidy();
     return wf_memory_allocate(&device, bytes, pointer, err);

@@ -3,6 +3,7 @@
 #include "api/nvshmem/carrier.h"
 #include "nvshmem/life.h"
 #include "nvshmem/units.h"
+#include "shmem/info.h"
 #include "weft.h"
 
 #define INIT "nvshmem_init"
@@ -57,7 +58,7 @@ static enum wf_cause make_id(nvshmemx_uniqueid_t *out, struct wf_error *err)
 {
     struct wf_settings settings;
     struct wf_id id;
-    WF_TRY(wf_load_settings(&settings, err));
+    WF_TRY(wf_settings_adopt(&settings, err));
     WF_TRY(wf_root_create(&id, err));
     memcpy((char *)&id + SPARE_AT, id.magic, sizeof id.magic);
     memcpy(out, &id, sizeof id);
@@ -156,13 +157,8 @@ static void introduce(const struct wf_settings *settings)
 {
     if (settings->nvshmem_version || settings->nvshmem_info)
         printf("%s %s\n", NVSHMEM_VENDOR_STRING, WEFT_VERSION);
-    for (size_t i = 0; settings->nvshmem_info && i < wf_setting_count; i++) {
-        const struct wf_setting *setting = &wf_setting_table[i];
-        const char *value = wf_setting_find(setting).text;
-        if (strstr(setting->aliases, "NVSHMEM_") == setting->aliases)
-            printf("%.*s (%s): %s\n", (int)strcspn(setting->aliases, " "), setting->aliases,
-                   value ? value : "unset", setting->help);
-    }
+    if (settings->nvshmem_info)
+        wf_pe_print_settings("NVSHMEM_");
     fflush(stdout);
     if (settings->nvshmem_ibgda)
         wf_log(WF_LOG_INFO, wf_pe.me,
@@ -188,7 +184,7 @@ static int start(uint32_t abi, unsigned flags, const nvshmemx_init_attr_t *attr)
     if (wf_nv_check_abi(abi, "this program", &err) != WF_OK || wf_nv_units_check(&err) != WF_OK)
         return wf_nv_report(INIT, err.cause, &err);
     if (wf_pe.count == 0) {
-        if (wf_load_settings(&settings, &err) != WF_OK ||
+        if (wf_settings_adopt(&settings, &err) != WF_OK ||
             find_job(flags, attr, &id, &request, &err) != WF_OK)
             return wf_nv_report(INIT, err.cause, &err);
         if (wf_nv_meet(request, &settings, &err) != WF_OK)

@@ -6,6 +6,7 @@
 #include "api/openshmem/api.h"
 #include "comm/init.h"
 #include "shmem/ending.h"
+#include "shmem/info.h"
 #include "shmem/life.h"
 #include "shmem/memory.h"
 #include "shmem/reach.h"
@@ -42,13 +43,8 @@ static void introduce(const struct wf_settings *settings)
     if (settings->shmem_version[0] || settings->shmem_info[0])
         printf("%s %s, OpenSHMEM %d.%d\n", SHMEM_VENDOR_STRING, WEFT_VERSION, SHMEM_MAJOR_VERSION,
                SHMEM_MINOR_VERSION);
-    for (size_t i = 0; settings->shmem_info[0] && i < wf_setting_count; i++) {
-        const struct wf_setting *setting = &wf_setting_table[i];
-        const char *value = wf_setting_find(setting).text;
-        if (strstr(setting->aliases, "SHMEM_") == setting->aliases)
-            printf("%.*s (%s): %s\n", (int)strcspn(setting->aliases, " "), setting->aliases,
-                   value ? value : "unset", setting->help);
-    }
+    if (settings->shmem_info[0])
+        wf_pe_print_settings("SHMEM_");
     fflush(stdout);
 }
 
@@ -61,7 +57,7 @@ static bool start(int level)
         inits++;
         return true;
     }
-    if (wf_load_settings(&settings, &err) != WF_OK) {
+    if (wf_settings_adopt(&settings, &err) != WF_OK) {
         wf_log_error(WF_LOG_ALWAYS, -1, &err);
         return false;
     }

@@ -1,5 +1,5 @@
-/* base/witness.c: both ends of the witness's socket. */
-#include "base/witness.h"
+/* base/roll_call.c: both ends of the roll call's socket. */
+#include "base/roll_call.h"
 
 #include <inttypes.h>
 #include <stddef.h>
@@ -21,7 +21,7 @@ static socklen_t make_address(const char *name, struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
-int wf_witness_open(void)
+int wf_roll_call_open(void)
 {
     if (getenv(VARIABLE))
         return -1;
@@ -38,13 +38,13 @@ int wf_witness_open(void)
     return -1;
 }
 
-bool wf_witness_has_heard(int witness)
+bool wf_roll_call_has_heard(int roll_call)
 {
     char byte;
-    return recv(witness, &byte, 1, MSG_DONTWAIT | MSG_PEEK) >= 0;
+    return recv(roll_call, &byte, 1, MSG_DONTWAIT | MSG_PEEK) >= 0;
 }
 
-void wf_witness_tell(void)
+void wf_roll_call_answer(void)
 {
     const char *name = secure_getenv(VARIABLE);
     int fd = name ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;

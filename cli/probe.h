@@ -1,4 +1,4 @@
-/* doctor/probe.h: work that may freeze or crash, done in a child with a deadline.
+/* probe.h: work that may freeze or crash, done in a child with a deadline.
  *
  * Probes run side by side from their start. A child has no terminal and none of our standard
  * streams, so one that is stuck in the kernel is simply left behind. */

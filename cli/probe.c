@@ -1,5 +1,5 @@
-/* doctor/probe.c: children with deadlines. */
-#include "doctor/probe.h"
+/* probe.c: children with deadlines. */
+#include "probe.h"
 
 #include <fcntl.h>
 #include <signal.h>
