@@ -4,6 +4,7 @@
 #   make demo                 builds weft and libnccl, then runs a short verified benchmark, on the GPU
 #                             if there is one
 #   make test                 runs the tests that need no GPU
+#   make full-test            the same, with the slow rows of their tables that add the least
 #   make gpu-test             runs the tests that need one, and fails without it
 #   make hosts-test NET=tcp   runs the collective and fault suites across network namespaces, as root;
 #                             NET may also be libfabric, plugin, or verbs on a stand-in library
@@ -37,6 +38,7 @@ MPI ?= pmix
 NET ?= tcp
 BENCH_OUT ?= $(BUILD)/bench-table
 BENCH_FLAGS ?=
+RELEASE_ARCHS ?= 70 80 90 100 120
 PACKAGES ?= $(BUILD)/packages
 
 tool = $(PYTHON) tools/with_tool.py "$(BUILD)/tools"
@@ -57,8 +59,8 @@ define pack
 @rm -rf "$(PACKAGES)/_CPack_Packages"
 endef
 
-.PHONY: all local demo test gpu gpu-test hosts-test verbs-test trees-test slurm-test mpirun-test \
-	chaos bench install package release clean
+.PHONY: all local demo test full-test gpu gpu-test hosts-test verbs-test trees-test slurm-test \
+	mpirun-test chaos bench install package release clean
 .NOTPARALLEL:
 
 all:
@@ -72,6 +74,9 @@ demo:
 	"$(BUILD)/bin/weft" bench --collectives allreduce,allgather,alltoall --sizes 1K:16M:128
 
 test: local
+	$(pytest) -m "not gpu and not exhaustive" $(PYTEST_FLAGS)
+
+full-test: local
 	$(pytest) -m "not gpu" $(PYTEST_FLAGS)
 
 gpu:
@@ -134,7 +139,7 @@ release:
 	@"$(NVCC)" --version | grep -q 'release 12\.9,' || \
 	{ echo "make release needs NVCC=PATH to be the nvcc of CUDA 12.9; $(NVCC) is not" >&2; exit 1; }
 	$(call build,$(BUILD)/release,-DWEFT_NVCC="$$(command -v "$(NVCC)")" -DWEFT_TESTS=OFF \
-	"-DWEFT_CUDA_ARCHS=70 80 90 100 120")
+	"-DWEFT_CUDA_ARCHS=$(RELEASE_ARCHS)")
 	$(cmake) --install "$(BUILD)/release" --prefix "$(BUILD)/release/weft"
 	$(call pack,$(BUILD)/release)
 

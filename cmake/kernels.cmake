@@ -2,6 +2,7 @@
 # Sets WEFT_KERNEL_IMAGE to its path, or leaves that empty in a build without nvcc.
 set(WEFT_CUDA_ARCHS "" CACHE STRING "GPU architectures, such as 80;90; those that nvcc lacks are left out")
 option(WEFT_LOCAL_GPUS "With no WEFT_CUDA_ARCHS, build only for this machine's GPUs if it has any" OFF)
+set(WEFT_KERNELS_FROM "" CACHE PATH "Another build of this tree, whose compiled kernels are taken as they are")
 set(WEFT_KERNEL_IMAGE "")
 if(WEFT_CUDA)
   find_program(WEFT_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
@@ -54,6 +55,12 @@ message(STATUS "Weft: building kernels for ${archs} with ${WEFT_NVCC}")
 
 # Runs nvcc on a layer's kernels to make `output`, again whenever a file that they include changes.
 function(compile_kernels layer output)
+  if(WEFT_KERNELS_FROM)
+    get_filename_component(name ${output} NAME)
+    add_custom_command(OUTPUT ${output} DEPENDS ${WEFT_KERNELS_FROM}/${name} VERBATIM
+                       COMMAND ${CMAKE_COMMAND} -E copy ${WEFT_KERNELS_FROM}/${name} ${output})
+    return()
+  endif()
   set(source ${PROJECT_SOURCE_DIR}/src/${layer}/kernels/kernels.cu)
   add_custom_command(
     OUTPUT ${output}

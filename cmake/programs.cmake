@@ -3,6 +3,8 @@
 # add_cuda_program(NAME FILE.cu...) builds NAME in CMAKE_RUNTIME_OUTPUT_DIRECTORY, with nvcc and
 # no device link step. Where there is the stub driver, it also builds NAME_on_stub.
 # With NVSHMEM before the files, it links that library as well as NCCL.
+set(WEFT_PROGRAM_FLAGS -O2 CACHE STRING "Options of nvcc for examples, tests and benchmarks")
+
 function(add_cuda_program name)
   set(libraries nccl)
   if(ARGV1 STREQUAL "NVSHMEM")
@@ -24,7 +26,8 @@ function(add_cuda_program name)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}_${stem}.o)
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${WEFT_NVCC} -std=c++17 -O2 -Wno-deprecated-gpu-targets ${WEFT_PROGRAM_TARGETS}
+      COMMAND ${WEFT_NVCC} -std=c++17 -Wno-deprecated-gpu-targets
+              ${WEFT_PROGRAM_FLAGS} ${WEFT_PROGRAM_TARGETS}
               "$<$<BOOL:${WEFT_WERROR}>:--Werror=all-warnings>" -I${PROJECT_SOURCE_DIR}/include
               -MD -MF ${object}.d -c -o ${object} ${source}
       DEPENDS ${source}

@@ -3,7 +3,7 @@ import os
 import pytest
 from harness import WIDTH, has_gpu
 
-SHARED_JOBS = {"batch", "batch_across_hosts", "job", "jobs"}  # fixtures of a module
+SHARED_JOBS = {"batch", "batch_across_hosts", "job", "jobs", "outcomes"}  # fixtures of a module
 
 
 def pytest_runtest_setup(item):
@@ -13,7 +13,7 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """For `make gpu-test`: tests that share a job stay on one worker."""
+    """With --dist=loadgroup, tests that share a job stay on one worker."""
     if not config.getoption("loadgroup", False):
         return
     for item in items:

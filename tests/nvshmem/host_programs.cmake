@@ -27,8 +27,8 @@ if(NOT WEFT_KERNEL_IMAGE OR WEFT_SANITIZE)
 endif()
 
 # One program in the two ways that programs are linked, with a shared object and a module each.
-set(nvcc ${WEFT_NVCC} -std=c++17 -Wno-deprecated-gpu-targets ${WEFT_PROGRAM_TARGETS}
-    -I${PROJECT_SOURCE_DIR}/include -Xcompiler=-fPIC,-fvisibility=hidden)
+set(nvcc ${WEFT_NVCC} -std=c++17 -Wno-deprecated-gpu-targets ${WEFT_PROGRAM_FLAGS}
+    ${WEFT_PROGRAM_TARGETS} -I${PROJECT_SOURCE_DIR}/include -Xcompiler=-fPIC,-fvisibility=hidden)
 set(libraries -L$<TARGET_FILE_DIR:nvshmem_host> -Xlinker=-rpath=$<TARGET_FILE_DIR:nvshmem_host>
     -lnvshmem_host)
 function(compile_for_linking output source)

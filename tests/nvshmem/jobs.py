@@ -21,17 +21,19 @@ HEAPS = {
     },
 }
 
-# The stub is slow, and there a heap takes the same paths on every layout that the mixed one has.
-every_layout_and_heap = pytest.mark.parametrize(
-    ("device", "hosts", "heap"),
-    [
-        pytest.param(device, hosts, heap, marks=[pytest.mark.gpu] * (device == "gpu"))
-        for device in ("stub", "gpu")
-        for hosts in ("aa", "ab", "aaaa", "abcd", "aabb")
-        for heap in HEAPS
-        if device == "gpu" or heap == "growing" or hosts == "aabb"
-    ],
-)
+
+def every_layout_and_heap(*exhaustive):
+    """The stub is slow, and there a heap takes the same paths on every layout that the mixed one
+    has. Its `exhaustive` rows, such as "abcd-growing", are left to `make full-test`."""
+    layouts = ("aa", "ab", "aaaa", "abcd", "aabb")
+    pairs = [(hosts, heap) for hosts in layouts for heap in HEAPS]
+    rows = [
+        pytest.param("stub", *it, marks=[pytest.mark.exhaustive] * ("-".join(it) in exhaustive))
+        for it in pairs
+        if "aabb" in it or "growing" in it
+    ]
+    rows += [pytest.param("gpu", *it, marks=pytest.mark.gpu) for it in pairs]
+    return pytest.mark.parametrize(("device", "hosts", "heap"), rows)
 
 
 def launcher(device, hosts, dies=False):

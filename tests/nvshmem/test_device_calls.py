@@ -30,7 +30,7 @@ LONG = {
 SHORT = [case for case in CASES if case not in LONG]
 
 
-@jobs.every_layout_and_heap
+@jobs.every_layout_and_heap("abcd-growing", "aabb-static")
 def test_every_device_call_works(device, hosts, heap):
     assert len(SHORT) == len(CASES) - len(LONG) > 0
     whole = device == "gpu" or "b" not in hosts or (heap == "growing" and hosts != "abcd")

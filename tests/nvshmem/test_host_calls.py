@@ -30,7 +30,7 @@ SET_UP = (
 )
 
 
-@every_layout_and_heap
+@every_layout_and_heap("abcd-growing", "aabb-growing")
 def test_every_family_and_type_works(device, hosts, heap):
     timeout = 60 if device == "gpu" else 200
     result = run_host_cases(device, hosts, *SET_UP, *FAMILIES, timeout=timeout, **HEAPS[heap])

@@ -44,8 +44,8 @@ set_target_properties(stub_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_ST
 # AddressSanitizer loses track of switched stacks. A misaligned access traps, as on a GPU.
 set_source_files_properties(driver/fibers.c driver/members.c driver/region.c PROPERTIES
                             COMPILE_OPTIONS -fno-sanitize=all)
-set(kernel_options -O1 -fno-exceptions -fno-strict-aliasing -Wno-unknown-pragmas
-    -fno-sanitize=all -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+set(kernel_options -O1 -g1 -fno-exceptions -fno-strict-aliasing -Wno-unknown-pragmas
+    -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
 
 # A mismatch between src/driver/cuda.h and the toolkit's header stops the build here.
@@ -101,8 +101,8 @@ function(add_guest_program name)
   endforeach()
   target_include_directories(${name} BEFORE PRIVATE ${here}/shim ${CMAKE_CURRENT_SOURCE_DIR})
   target_include_directories(${name} SYSTEM PRIVATE ${WEFT_CUDA_HEADERS}/cccl)
-  target_compile_options(${name} PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas
-                         -fno-sanitize=all -fsanitize=alignment -fsanitize-undefined-trap-on-error
+  target_compile_options(${name} PRIVATE -O1 -g1 -fno-strict-aliasing -Wno-unknown-pragmas
+                         -fsanitize=alignment -fsanitize-undefined-trap-on-error
                          -include ${here}/guests/cuda_as_host.h)
   target_link_libraries(${name} PRIVATE nccl stub_runtime Threads::Threads)
   target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)

@@ -1,10 +1,15 @@
 /* programs/call.c: what a call means: where a rank's buffers are, and what they hold. */
 #include <stdio.h>
+#include <string.h>
 
 #include "programs/program.h"
 
 /* Independent streams of choices drawn from a call's key. */
 enum { INPUT_SHIFT = 1, OUTPUT_SHIFT, IN_PLACE, SCALAR, DATA };
+
+/* A block repeats after so many elements, since the reference costs far more than the call. As a
+ * prime, it still shows a piece that lands in another's place. */
+#define PERIOD 1021
 
 size_t call_input_blocks(const struct call *call, int ranks)
 {
@@ -86,25 +91,38 @@ uint64_t call_scalar(const struct call *call, int pass, int rank)
     return element_make(call->type, mix(key, (uint64_t)rank), false);
 }
 
-static uint64_t data_key(const struct call *call, int pass, int rank)
+static uint64_t data_key(const struct call *call, int pass, int rank, size_t block)
 {
-    return mix(mix(call->key, DATA + (uint64_t)pass), (uint64_t)rank);
+    return mix(mix(mix(call->key, DATA + (uint64_t)pass), (uint64_t)rank), block);
 }
 
-/* Writes `blocks` blocks of a rank's input, from block `first` on. */
-static void fill_blocks(const struct call *call, uint64_t key, size_t first, size_t blocks,
-                        void *to)
+static size_t period_of(const struct call *call)
 {
-    for (size_t i = 0; i < blocks * call->count; i++) {
-        uint64_t random = mix(key, first * call->count + i);
+    return call->count < PERIOD ? call->count : PERIOD;
+}
+
+static void repeat_period(const struct call *call, char *block)
+{
+    size_t bytes = block_bytes(call);
+    for (size_t done = period_of(call) * element_bytes(call->type); done < bytes; done *= 2)
+        memcpy(block + done, block, done < bytes - done ? done : bytes - done);
+}
+
+static void fill_block(const struct call *call, uint64_t key, void *to)
+{
+    for (size_t i = 0; i < period_of(call); i++) {
+        uint64_t random = mix(key, i);
         element_store(call->type, to, i,
                       call_reduces(call) ? element_make(call->type, random, call->wild) : random);
     }
+    repeat_period(call, to);
 }
 
 void call_fill_input(const struct call *call, int pass, int rank, int ranks, void *input)
 {
-    fill_blocks(call, data_key(call, pass, rank), 0, call_input_blocks(call, ranks), input);
+    for (size_t block = 0; block < call_input_blocks(call, ranks); block++)
+        fill_block(call, data_key(call, pass, rank, block),
+                   (char *)input + block * block_bytes(call));
 }
 
 static void fill_reduced(const struct call *call, int pass, size_t block, const struct order *order,
@@ -113,16 +131,16 @@ static void fill_reduced(const struct call *call, int pass, size_t block, const 
     int ranks = order->ranks;
     uint64_t keys[MAX_RANKS], scalars[MAX_RANKS], inputs[MAX_RANKS];
     for (int rank = 0; rank < ranks; rank++) {
-        keys[rank] = data_key(call, pass, rank);
+        keys[rank] = data_key(call, pass, rank, block);
         scalars[rank] = call_scalar(call, pass, rank);
     }
-    for (size_t i = 0; i < call->count; i++) {
-        size_t index = block * call->count + i;
+    for (size_t i = 0; i < period_of(call); i++) {
         for (int rank = 0; rank < ranks; rank++)
-            inputs[rank] = element_make(call->type, mix(keys[rank], index), call->wild);
+            inputs[rank] = element_make(call->type, mix(keys[rank], i), call->wild);
         element_store(call->type, to, i,
                       element_reduce(call->type, call->op, inputs, scalars, order));
     }
+    repeat_period(call, to);
 }
 
 void call_fill_output(const struct call *call, int pass, int rank, const struct order *order,
@@ -133,11 +151,11 @@ void call_fill_output(const struct call *call, int pass, int rank, const struct 
     if (call_reduces(call))
         fill_reduced(call, pass, block, order, output);
     else if (call_output_blocks(call, ranks) == 1)
-        fill_blocks(call, data_key(call, pass, call->root), block, 1, output);
+        fill_block(call, data_key(call, pass, call->root, block), output);
     else
         for (int from = 0; from < ranks; from++)
-            fill_blocks(call, data_key(call, pass, from), block, 1,
-                        (char *)output + (size_t)from * block_bytes(call));
+            fill_block(call, data_key(call, pass, from, block),
+                       (char *)output + (size_t)from * block_bytes(call));
 }
 
 void call_describe(const struct call *call, int rank, int ranks, char *text, size_t bytes)

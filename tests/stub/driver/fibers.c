@@ -164,7 +164,7 @@ uint64_t stub_meet_lanes(uint32_t mask, uint64_t bits)
     if (!chosen)
         kernel_fault("more sets of lanes than the stub can follow");
     chosen->mask = mask;
-    return meet(chosen, (unsigned)__builtin_popcount(mask), bits);
+    return meet(chosen, mask == UINT32_MAX ? WARP : (unsigned)__builtin_popcount(mask), bits);
 }
 
 void *stub_shared(const void *key, size_t bytes)

@@ -3,6 +3,8 @@
 
 #include "stub.h"
 
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15 /* for hashing */
+
 static struct list functions;
 
 static CUfunction function_for(const struct kernel *kernel)
@@ -43,12 +45,23 @@ void stub_pause(void)
     fiber_pause();
 }
 
+/* A poll may take a lock and give it back, and then finds the same two words every time. */
+static bool repeats_an_atomic(const void *address)
+{
+    static uint64_t recent[256];
+    const uint64_t *word = (const uint64_t *)((uintptr_t)address & ~(uintptr_t)7);
+    uint64_t key = __atomic_load_n(word, __ATOMIC_RELAXED) + (uintptr_t)address * GOLDEN_RATIO;
+    uint64_t *slot = &recent[key * GOLDEN_RATIO >> 56], before = *slot;
+    *slot = key;
+    return key == before;
+}
+
 void stub_require(const void *address, size_t alignment, enum stub_access access)
 {
     if ((uintptr_t)address % alignment)
         kernel_fault("a misaligned access");
     const struct region *region = region_reached(address, here.gpu);
-    here.progressed |= access != STUB_READ;
+    here.progressed |= access == STUB_ATOMIC ? !repeats_an_atomic(address) : access == STUB_WRITE;
     if (access != STUB_ATOMIC || region->kind == DEVICE_MEMORY)
         return;
     if (region->kind != MAPPING && !settings.host_atomics)

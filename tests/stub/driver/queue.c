@@ -10,8 +10,9 @@
 #include <string.h>
 #include <time.h>
 
-#define IDLE_TURNS_A_SLEEP 4
-#define SLEEP_NS 50000
+#define TURNS_BEFORE_REST 2 /* idle ones */
+#define REST_STEP_NS 20000
+#define MOST_REST_STEPS 50
 
 static pthread_cond_t work_ready = PTHREAD_COND_INITIALIZER, work_done = PTHREAD_COND_INITIALIZER;
 static struct list unfinished, ready;
@@ -25,6 +26,7 @@ static void start_thread(void *(*body)(void *), void *argument)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     if (pthread_create(&thread, NULL, body, argument) != 0)
         abort();
+    pthread_setname_np(thread, "stub"); /* It would take the name of the caller's. */
     pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
@@ -143,14 +145,28 @@ static bool take_turns(struct list *running)
     return progressed;
 }
 
+/* All kernels wait for others, who need the core. New work ends the rest. */
+static void rest(unsigned steps)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_nsec += REST_STEP_NS * (long)(steps < MOST_REST_STEPS ? steps : MOST_REST_STEPS);
+    until.tv_sec += until.tv_nsec / 1000000000;
+    until.tv_nsec %= 1000000000;
+    pthread_mutex_lock(&big_lock);
+    if (!ready.count)
+        pthread_cond_clockwait(&work_ready, &big_lock, CLOCK_MONOTONIC, &until);
+    pthread_mutex_unlock(&big_lock);
+}
+
 static void *run_gpus(void *unused)
 {
     struct list running = { 0 };
     for (unsigned idle_turns = 0;;) {
         take_ready(&running);
         idle_turns = take_turns(&running) ? 0 : idle_turns + 1;
-        if (idle_turns && idle_turns % IDLE_TURNS_A_SLEEP == 0)
-            nanosleep(&(struct timespec){ .tv_nsec = SLEEP_NS }, NULL);
+        if (idle_turns >= TURNS_BEFORE_REST)
+            rest(idle_turns);
         else if (idle_turns)
             sched_yield();
     }

@@ -4,10 +4,14 @@
 #include "stub.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#define FREE_LIMIT_MS 10000 /* A free may also wait for a kernel that never ends. */
 
 static struct list objects;
 static long held[KIND_COUNT];
@@ -112,10 +116,37 @@ long stub_held(void)
     return total;
 }
 
+static bool has_thread(const char *wanted)
+{
+    glob_t paths;
+    bool found = false;
+    if (glob("/proc/self/task/*/comm", GLOB_NOSORT, NULL, &paths) != 0)
+        return false;
+    for (size_t i = 0; i < paths.gl_pathc && !found; i++) {
+        char name[32];
+        FILE *file = fopen(paths.gl_pathv[i], "re");
+        if (!file)
+            continue;
+        found = fgets(name, sizeof name, file) && strcmp(name, wanted) == 0;
+        fclose(file);
+    }
+    globfree(&paths);
+    return found;
+}
+
+/* ncclCommDestroy leaves a slow free to a thread of its own, and on a busy machine any is slow. */
+static void await_frees(void)
+{
+    for (int waited_ms = 0; waited_ms < FREE_LIMIT_MS && has_thread("weft-free\n"); waited_ms += 10)
+        usleep(10000);
+}
+
 __attribute__((destructor)) static void report_leaks(void)
 {
     if (!initialised)
         return;
+    if (getenv("STUB_REPORT") && !getenv("STUB_BLOCK"))
+        await_frees();
     pthread_mutex_lock(&big_lock);
     for (enum kind kind = CONTEXT; kind < KIND_COUNT; kind++)
         if (held[kind] && must_be_returned(kind))
