@@ -44,6 +44,7 @@ static bool squeeze_end(const struct squeeze *squeeze, ncclResult_t result, int 
 {
     int successes = crew_sum(result == ncclSuccess);
     CHECK_EQUAL(setrlimit(squeeze->resource, &squeeze->usual), 0);
+    crew_meet(); /* Or a peer's first call may connect while the limit still holds. */
     if (successes == ranks)
         return true;
     CHECK_EQUAL(successes, 0);
