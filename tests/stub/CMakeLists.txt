@@ -42,7 +42,7 @@ set_target_properties(stub_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_ST
                       LINKER_LANGUAGE C LINK_DEPENDS ${exports}
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # AddressSanitizer loses track of switched stacks. A misaligned access traps, as on a GPU.
-set_source_files_properties(driver/fibers.c driver/members.c driver/region.c PROPERTIES
+set_source_files_properties(driver/fibers.c driver/guest.c driver/members.c driver/region.c PROPERTIES
                             COMPILE_OPTIONS -fno-sanitize=all)
 set(kernel_options -O1 -g1 -fno-exceptions -fno-strict-aliasing -Wno-unknown-pragmas
     -fsanitize=alignment -fsanitize-undefined-trap-on-error)

@@ -4,13 +4,11 @@
  * rotation. Each host function gets a thread of its own, since it may block. */
 #include "stub.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#define TURNS_BEFORE_REST 2 /* idle ones */
 #define REST_STEP_NS 20000
 #define MOST_REST_STEPS 50
 
@@ -145,7 +143,8 @@ static bool take_turns(struct list *running)
     return progressed;
 }
 
-/* All kernels wait for others, who need the core. New work ends the rest. */
+/* All kernels wait for others, who need the core. New work ends the rest. A yield would cost a
+ * whole time slice on a busy machine. */
 static void rest(unsigned steps)
 {
     struct timespec until;
@@ -165,10 +164,8 @@ static void *run_gpus(void *unused)
     for (unsigned idle_turns = 0;;) {
         take_ready(&running);
         idle_turns = take_turns(&running) ? 0 : idle_turns + 1;
-        if (idle_turns >= TURNS_BEFORE_REST)
+        if (idle_turns)
             rest(idle_turns);
-        else if (idle_turns)
-            sched_yield();
     }
     return unused;
 }
