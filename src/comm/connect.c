@@ -349,6 +349,8 @@ static enum wf_cause agree_on_fetching(struct wf_comm *comm, const struct offer 
     struct wf_share share = { "mapping the peers' memory", &mine, all, sizeof mine, -1, NULL };
     WF_TRY(wf_session_gather(comm->session, WF_OK, &share, err));
     comm->fabric.fetches = !memchr(all, false, (size_t)comm->ranks);
+    wf_log(WF_LOG_INFO, comm->rank, "what all GPUs need is %s",
+           comm->fabric.fetches ? "staged once, and read by all" : "sent to each");
     return WF_OK;
 }
 

@@ -49,6 +49,7 @@ def random_jobs():
     ]
     for k, setting in enumerate(settings):
         yield random_job("processes", MIXED, 4, MIB // 2, ranks=2 + k % 3, seed=200, **setting)
+    yield random_job("processes", MIXED, 4, 2 * MIB, ranks=4, seed=250, NCCL_P2P_READ_ENABLE=0)
     yield random_job("threads", MIXED, 4, MIB // 2, ranks=3, seed=300, NCCL_P2P_DISABLE=1)
 
 

@@ -54,6 +54,41 @@ def test_eight_gpus_map_each_other_and_get_right_results(layout, scenario, windo
         assert opened == [[gpu] for gpu in range(stub.GPUS)]
 
 
+@pytest.mark.parametrize(
+    ("layout", "settings", "fetches"),
+    [
+        ("processes", {}, True),
+        ("processes", {"STUB_PEER_ATOMICS": 0}, False),
+        ("isolated", {}, False),
+        ("isolated", {"NCCL_P2P_READ_ENABLE": 1}, True),
+        ("threads", {"NCCL_P2P_READ_ENABLE": 0}, False),
+        ("threads", {"NCCL_P2P_DISABLE": 1, "STUB_PEER_ATOMICS": 0}, True),
+    ],
+    ids=str,
+)
+def test_gpus_read_each_others_staging_unless_pcie_may_lie_between(layout, settings, fetches):
+    result, _ = run("collectives", layout, 3, **settings)
+    said = re.findall(r"what all GPUs need is (staged once|sent to each)", result.stderr)
+    assert said == ["staged once" if fetches else "sent to each"] * 3
+
+
+@pytest.mark.parametrize(
+    ("series", "size", "kernel"),
+    [
+        ("broadcast:float32:plain", 2012, "wf_spread"),
+        ("broadcast:float32:plain", "256K", "wf_stream"),
+        ("allreduce:bfloat16:plain", "2M", "wf_run_deep"),
+        ("allgather:int8:plain", "3M", "wf_run_deep"),
+        ("reducescatter:float16:plain", 300012, "wf_run"),
+        ("allreduce:float32:window", 300028, "wf_run"),
+    ],
+)
+def test_a_lone_call_gets_its_kernel_and_the_right_result(series, size, kernel):
+    brief = ["--batches", 1, "--batch-ms", 0, "--eager", "--no-mps"]
+    _, report = stub.run(WEFT, "bench", "--ranks", 3, "--series", series, "--sizes", size, *brief)
+    assert {name for _, name, _ in report.launches} - {"wf_put"} == {kernel}
+
+
 @pytest.mark.parametrize("layout", ["all", "rotated"])
 def test_a_split_stays_on_its_parents_gpus(layout):
     _, report = run("split", layout)
