@@ -86,7 +86,8 @@ def test_gpus_read_each_others_staging_unless_pcie_may_lie_between(layout, setti
 def test_a_lone_call_gets_its_kernel_and_the_right_result(series, size, kernel):
     brief = ["--batches", 1, "--batch-ms", 0, "--eager", "--no-mps"]
     _, report = stub.run(WEFT, "bench", "--ranks", 3, "--series", series, "--sizes", size, *brief)
-    assert {name for _, name, _ in report.launches} - {"wf_put"} == {kernel}
+    benchmarks_own = {"wf_put", "wf_swap"}
+    assert {name for _, name, _ in report.launches} - benchmarks_own == {kernel}
 
 
 @pytest.mark.parametrize("layout", ["all", "rotated"])
