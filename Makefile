@@ -14,7 +14,7 @@
 #   make mpirun-test          the same under the mpirun of Open MPI
 #   make chaos                kills, stops, aborts and revokes ranks for ROUNDS=1000 rounds from SEED=1
 #   make bench                measures the table of speed targets, into $(BUILD)/bench-table. NCCL=LIB,
-#                             OPENMPI=PREFIX and MPICH=PREFIX name the peers; docs/cli.md has more
+#                             OPENMPI=PREFIX and MPICH=PREFIX name the peers; see docs/benchmarks.md
 #   make install PREFIX=DIR
 #   make package              makes a .deb and a tarball in PACKAGES=$(BUILD)/packages
 #   make release NVCC=PATH    builds $(BUILD)/release/weft and its packages with the nvcc of CUDA 12.9

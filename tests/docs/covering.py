@@ -133,7 +133,10 @@ ROWS = {
     "bench/against_nccl.py *": Needs("a GPU and NCCL"),
     "bench/device_api.py *": Needs("a GPU and NCCL"),
     "bench/against_nvshmem.py *": Needs("a GPU and NVIDIA's NVSHMEM"),
-    "bench/against_oshmem.py *": Needs("Open MPI's OpenSHMEM"),
+    "bench/against_oshmem.py *": Needs("the OpenSHMEM of Open MPI 5"),
+    "weft run -n 2 python bench/against_gloo.py": RunBy(
+        "python/test_torch_back_end.py::test_the_benchmark_times_both_back_ends"
+    ),
     "bench/line_rate.py --batches 15": RunBy(
         "launchers/test_commands.py::"
         "test_the_benchmark_of_the_line_rate_runs_on_links_that_are_shaped"
