@@ -147,7 +147,10 @@ def test_the_proxy_sleeps_unless_a_kernel_could_post_and_then_naps():
         with_graph.do("capture; allreduce 100000; replay; wait")
         all_succeed([idle, waiting])
         waiting.do("recv 1 0")
-        naps, ticks = zip(*during_a_second(puppets), strict=True)
+        for _ in range(10):  # A busy machine may hardly run them for a second.
+            naps, ticks = zip(*during_a_second(puppets), strict=True)
+            if min(naps[1:]) > 40:
+                break
         assert naps[0] < 40 < min(naps[1:]), naps
         assert max(ticks) < 25, ticks
         idle.do("send 1 1; wait")
