@@ -117,8 +117,14 @@ static void start_timer()
     alarm(STEP_LIMIT_S);
     int gpus;
     CUDA(cudaGetDeviceCount(&gpus));
-    CUDA(cudaSetDevice(rank % gpus));
-    CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    /* In rank order, or it would be chance which ranks share a queue of the GPU's front end. */
+    for (int turn = 0; turn < ranks; turn++) {
+        if (turn == rank) {
+            CUDA(cudaSetDevice(rank % gpus));
+            CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+        }
+        meet();
+    }
     CUDA(cudaEventCreate(&began));
     CUDA(cudaEventCreate(&ended));
     CUDA(cudaMalloc(&wrong, sizeof *wrong));

@@ -207,12 +207,14 @@ static bool prepare_stream(const struct wf_gpu_engine *engine,
 {
     const struct wf_mesh *mesh = &engine->comm.mesh;
     const struct wf_plan *plan = &collective->staged;
+    bool vectors = is_aligned(collective, VECTOR_BYTES);
     /* With more rounds wf_run is faster, since its blocks do not stop between them. */
     if (collective->direct.phase_count > 0 || plan->rounds > 1 ||
-        !is_aligned(collective, VECTOR_BYTES))
+        !is_aligned(collective, sizeof(uint32_t)))
         return false;
-    out->kernel = engine->module->stream_kernel;
-    out->threads = wf_lone_threads(plan->piece_bytes / VECTOR_BYTES, WF_MAX_THREADS);
+    out->kernel = vectors ? engine->module->stream_kernel : engine->module->stream_words;
+    out->threads = wf_lone_threads(plan->piece_bytes / (vectors ? VECTOR_BYTES : sizeof(uint32_t)),
+                                   WF_MAX_THREADS);
     out->arguments.stream =
         (struct wf_stream_arguments){ .comm = engine->comm,
                                       .count = collective->header.count,

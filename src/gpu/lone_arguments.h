@@ -80,7 +80,8 @@ struct wf_stream_phase {
     char *from[WF_MAX_SUM_RANKS], *to[WF_MAX_SUM_RANKS];
 };
 
-/* wf_stream: one collective of one round, in whole vectors. One block a channel. */
+/* wf_stream: one collective of one round, in whole vectors. One block a channel. wf_stream_words
+ * does the same in whole 32-bit words. */
 struct wf_stream_arguments {
     struct wf_gpu_comm comm;
     uint64_t count, call; /* of the header */

@@ -76,6 +76,7 @@ static enum wf_cause bind(struct wf_gpu_module *module, wf_cu_module code, struc
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->swap, code, "wf_swap"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->spread, code, "wf_spread"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->stream_kernel, code, "wf_stream"));
+    WF_TRY(WF_CU(err, cuModuleGetFunction, &module->stream_words, code, "wf_stream_words"));
     WF_TRY(WF_CU(err, cuModuleGetFunction, &module->pass, code, "wf_pass"));
     /* The kernels can await an earlier one only if compiled for sm_90 or later, and a graph can
      * hold such a launch only from CUDA 12.3. */

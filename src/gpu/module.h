@@ -4,7 +4,8 @@
 
 struct wf_gpu_module {
     wf_cu_function run, run_routed, sum_routed, put, move, signals, enter;
-    wf_cu_function sum_f32, sum_f16, sum_bf16, sums, swap, spread, run_deep, stream_kernel, pass;
+    wf_cu_function sum_f32, sum_f16, sum_bf16, sums, swap, spread, stream_words, run_deep,
+        stream_kernel, pass;
     wf_cu_function run_multicast, test_multicast; /* NULL in code for GPUs before sm_90 */
     bool launches_early; /* a kernel's launch may overlap the end of the one before it */
     wf_cu_stream stream; /* for set-up; nothing on it ever waits for a peer */

@@ -7,6 +7,7 @@
 
 /* Cuts fall on multiples of this, which keeps elements whole and aligned buffers aligned. */
 #define CUT_BYTES 128
+#define WIDEST_CUT_BYTES (8 * WF_KIB)
 
 static uint64_t call_bytes(const struct wf_signature *call)
 {
@@ -37,6 +38,16 @@ uint64_t wf_largest_buffer_bytes(const struct wf_signature *call, int ranks)
                   wf_output_bytes(call, (int)call->root, ranks));
 }
 
+/* A share that is streamed straight from memory gains from starting on a page of it, so a long one
+ * is rounded further: by at most one part in `fraction`. */
+static uint64_t round_share(const struct wf_plan *plan, uint64_t bytes, uint64_t fraction)
+{
+    uint64_t unit = CUT_BYTES;
+    while (plan->protocol == WF_DIRECT && unit < WIDEST_CUT_BYTES && 2 * unit * fraction <= bytes)
+        unit *= 2;
+    return wf_round_up(bytes, unit);
+}
+
 static void cut_parts(struct wf_plan *plan, enum wf_cut cut, uint64_t bytes)
 {
     uint64_t owners = (uint64_t)plan->ranks - (cut == WF_CUT_OFF_ROOT);
@@ -44,7 +55,7 @@ static void cut_parts(struct wf_plan *plan, enum wf_cut cut, uint64_t bytes)
     plan->total_bytes = cut == WF_CUT_BLOCKS ? bytes * owners : bytes;
     plan->part_bytes = bytes;
     if (cut == WF_CUT_SLICES || cut == WF_CUT_OFF_ROOT)
-        plan->part_bytes = wf_round_up(wf_div_up(bytes, owners), CUT_BYTES);
+        plan->part_bytes = round_share(plan, wf_div_up(bytes, owners), 1024);
 }
 
 /* The largest piece of a stream with many rounds. */
@@ -84,8 +95,7 @@ static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric,
         !wf_medium_is_for_cpus(fabric->medium))
         room = rings->slot_bytes; /* See wf_plan_message_offset. */
     plan->rounds = channel_bytes <= room ? 1 : wf_div_up(channel_bytes, room);
-    plan->piece_bytes =
-        wf_min(wf_round_up(wf_div_up(channel_bytes, plan->rounds), CUT_BYTES), room);
+    plan->piece_bytes = wf_min(round_share(plan, wf_div_up(channel_bytes, plan->rounds), 64), room);
     plan->slack = (uint8_t)wf_min(plan->rounds, WF_MAX_SLACK);
     if (plan->protocol != WF_EAGER)
         return true;

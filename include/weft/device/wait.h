@@ -9,6 +9,18 @@
 namespace weft
 {
 
+/* Polls for some microseconds, more closely than a Wait can. False if a Wait has to follow. */
+template <class Done> WEFT_GPU bool comes_soon(Done done)
+{
+#pragma unroll
+    for (int polls = 0; polls < 16; polls++) {
+        if (done())
+            return true;
+        pause();
+    }
+    return false;
+}
+
 /* One thread's wait. */
 class Wait
 {

@@ -210,8 +210,8 @@ template <unsigned BackendMask> struct ncclGin_BackendMask {
                              cuda::memory_order order = cuda::memory_order_acquire) const
     {
         if (context().has_signal(signal))
-            context().await(coop, WEFT_WAIT_SIGNAL, signal, [&] {
-                return weft::has_reached(context().value_of(signal, order), least, bits);
+            context().await_signal(coop, signal, order, [&](uint64_t value) {
+                return weft::has_reached(value, least, bits);
             });
     }
 

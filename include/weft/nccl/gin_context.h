@@ -181,6 +181,20 @@ struct Context {
         coop.sync();
     }
 
+    /* Until suffices(value). One word that only mapped peers change is first polled closely. */
+    template <class Coop, class Suffices>
+    WEFT_GPU void await_signal(Coop coop, ncclGinSignal_t signal, cuda::memory_order order,
+                               Suffices suffices) const
+    {
+        const uint64_t *word = word_at(signal_word(signal));
+        bool came = false;
+        if (!is_networked() && !comm.ginSenders && coop.thread_rank() == 0)
+            came = comes_soon([&] { return suffices(load(word, order)); });
+        if (!came || coop.size() > 1)
+            await(coop, WEFT_WAIT_SIGNAL, signal,
+                  [&] { return came || suffices(value_of(signal, order)); });
+    }
+
     /* All that needs no load, and with no branch. */
     WEFT_GPU bool has_indices(const Put &put, int rank) const
     {

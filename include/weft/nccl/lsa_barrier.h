@@ -83,7 +83,7 @@ template <class Coop> class ncclLsaBarrierSession
     {
         epoch += multicast.mcBasePtr ? team.nRanks : 1;
         const bool has_more = coop.thread_rank() + coop.size() < team.nRanks - 1;
-        if (outbox && (has_more || !comes_soon(inbox, order))) {
+        if (outbox && (has_more || !weft::comes_soon([&] { return has_come(inbox, order); }))) {
             const uint32_t *word = inbox;
 #pragma unroll 1
             for (int i = coop.thread_rank();; word = words_of(team.rank) + epoch_at(other(i))) {
@@ -135,18 +135,6 @@ template <class Coop> class ncclLsaBarrierSession
     WEFT_GPU bool has_come(const uint32_t *word, cuda::memory_order order) const
     {
         return (int32_t)(weft::load_word(word, weft::acquires(order)) - epoch) >= 0;
-    }
-
-    /* Polls for some microseconds, more closely than a Wait can. */
-    WEFT_GPU bool comes_soon(const uint32_t *word, cuda::memory_order order) const
-    {
-#pragma unroll
-        for (int polls = 0; polls < 16; polls++) {
-            if (has_come(word, order))
-                return true;
-            weft::pause();
-        }
-        return false;
     }
 
     WEFT_GPU void await(const uint32_t *word, int world_peer, cuda::memory_order order) const

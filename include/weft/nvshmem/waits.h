@@ -12,7 +12,11 @@ WEFT_GPU uint64_t wait_until(const State &state, const void *at, Condition condi
                              uint64_t value, weft_wait_kind kind)
 {
     uint64_t word = 0;
-    if (!condition.check(state) || spin(at, condition, value, has_links(state), &word))
+    const auto holds = [&] {
+        return condition.holds(word = load_acquire(at, condition.width), value);
+    };
+    if (!condition.check(state) || (!has_links(state) && comes_soon(holds)) ||
+        spin(at, condition, value, has_links(state), &word))
         return word;
     return WEFT_AFAR(await_long)(&state, remote::alone(),
                                  { at, value, condition, kind, 0, WEFT_ANY_PEER });

@@ -173,6 +173,19 @@ WF_INLINE void wf_store_vector(char *at, Vector vector, bool staged)
         __stcs((uint4 *)at, v);
 }
 
+WF_INLINE uint32_t wf_load_word(const char *at, bool staged)
+{
+    return staged ? __ldcg((const uint32_t *)at) : __ldcs((const uint32_t *)at);
+}
+
+WF_INLINE void wf_store_word(char *at, uint32_t word, bool staged)
+{
+    if (staged)
+        __stcg((uint32_t *)at, word);
+    else
+        __stcs((uint32_t *)at, word);
+}
+
 /* Rounds by itself: never fused with an add, so the CPU gets the same bits. */
 WF_INLINE float wf_multiply(float a, float b)
 {

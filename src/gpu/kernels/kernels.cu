@@ -65,7 +65,12 @@ WF_INLINE void run_lone(const Arguments &arguments, bool (&run)(const Arguments 
 
 WF_KERNEL(wf_stream, wf_stream_arguments)
 {
-    run_lone(arguments, stream_alone);
+    run_lone(arguments, stream_alone<Vector>);
+}
+
+WF_KERNEL(wf_stream_words, wf_stream_arguments)
+{
+    run_lone(arguments, stream_alone<uint32_t>);
 }
 
 WF_KERNEL(wf_pass, wf_pass_arguments)

@@ -37,6 +37,8 @@ template <class Chunk> WF_INLINE Chunk load_chunk(const char *at, bool staged)
 {
     if constexpr (std::is_same_v<Chunk, Vector>)
         return wf_load_vector(at, staged);
+    else if constexpr (std::is_same_v<Chunk, uint32_t>)
+        return wf_load_word(at, staged);
     else
         return *(const Chunk *)at;
 }
@@ -45,6 +47,8 @@ template <class Chunk> WF_INLINE void store_chunk(char *at, Chunk chunk, bool st
 {
     if constexpr (std::is_same_v<Chunk, Vector>)
         wf_store_vector(at, chunk, staged);
+    else if constexpr (std::is_same_v<Chunk, uint32_t>)
+        wf_store_word(at, chunk, staged);
     else
         *(Chunk *)at = chunk;
 }
@@ -138,7 +142,8 @@ WF_INLINE uint32_t reduce_chunks(const Table &table, Shape shape, Shift shift, u
 #pragma unroll
             for (int s = 0; s < Group; s++)
                 if (s == 0 || first + s < shape.sources)
-                    load_rows(table.from[first + s], Rows == 1, shift, at, end, chunks[s]);
+                    load_rows(table.from[first + s], Rows == 1 || Group == DEPTH, shift, at, end,
+                              chunks[s]);
 #pragma unroll
             for (int i = 0; i < Rows; i++)
 #pragma unroll
@@ -169,7 +174,10 @@ WF_OUTLINED void reduce_any(const Table &table, Shift shift, unsigned op, uint32
     /* Blocks of an odd length leave most ranks' parts aligned only to words. */
     if constexpr (Type == WF_F32 || Type == WF_BF16 || Type == WF_F16)
         if (shape.alignment == 4 && (op == WF_SUM || op == WF_AVG))
-            at = reduce_chunks<Type, uint32_t, 4, 4>(table, shape, shift, WF_SUM, scale, at, end);
+            at = shape.sources <= 4 ? reduce_chunks<Type, uint32_t, 8, 4>(table, shape, shift,
+                                                                          WF_SUM, scale, at, end)
+                                    : reduce_chunks<Type, uint32_t, 4, 8>(table, shape, shift,
+                                                                          WF_SUM, scale, at, end);
     reduce_chunks<Type, Stored, 1, 4>(table, shape, shift, op, scale, at, end);
 }
 
@@ -201,7 +209,7 @@ WF_INLINE void copy_any(const Table &table, Shape shape, Shift shift, Span span)
     if (shape.alignment == 16)
         at = copy_chunks<Vector, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
     else if (shape.alignment == 4)
-        at = copy_chunks<uint32_t, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
+        at = copy_chunks<uint32_t, 4 * DEPTH>(table, span.move, shape.targets, shift, at, span.end);
     else if (shape.alignment == 2)
         at = copy_chunks<uint16_t, DEPTH>(table, span.move, shape.targets, shift, at, span.end);
     if (at < span.end)

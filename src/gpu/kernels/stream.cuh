@@ -8,12 +8,12 @@
 #include "proto/flagged.h"
 
 /* For at most Ranks ranks. The data is small enough to stay in the cache for the program. */
-template <int Ranks>
+template <class Chunk, int Ranks>
 WF_INLINE void move_phase(const wf_stream_arguments &arguments, const wf_stream_phase &phase,
                           uint32_t buffers, uint32_t taken, uint32_t sent)
 {
-    constexpr int rows = DEPTH / Ranks;
-    const uint32_t row = lone_workers() * sizeof(Vector);
+    constexpr int rows = (std::is_same_v<Chunk, Vector> ? DEPTH : 2 * DEPTH) / Ranks;
+    const uint32_t row = lone_workers() * sizeof(Chunk);
     const wf_header header = { arguments.count, arguments.call, 0, 0, 0, 0 };
     const unsigned type = wf_header_signature(&header).type;
     auto end_of = [&](int port) {
@@ -21,21 +21,21 @@ WF_INLINE void move_phase(const wf_stream_arguments &arguments, const wf_stream_
     };
     const uint32_t longest = end_of(0);
 #pragma unroll 1
-    for (uint32_t at = wf_thread() * sizeof(Vector); at < longest; at += rows * row) {
-        Vector vectors[rows][Ranks] = {};
+    for (uint32_t at = wf_thread() * sizeof(Chunk); at < longest; at += rows * row) {
+        Chunk chunks[rows][Ranks] = {};
 #pragma unroll
         for (int port = 0; port < Ranks; port++) {
             const char *from = phase.from[port] + (phase.from_slots >> port & 1 ? taken : buffers);
 #pragma unroll
             for (int i = 0; i < rows; i++)
                 if (at + i * row < end_of(port))
-                    vectors[i][port] = wf_load_vector(from + (at + i * row), true);
+                    chunks[i][port] = load_chunk<Chunk>(from + (at + i * row), true);
         }
 #pragma unroll
         for (int i = 0; i < rows; i++)
             if (phase.sums)
-                vectors[i][0] = sum_of(vectors[i], (int)arguments.comm.mesh.layout.ranks, type,
-                                       arguments.scale);
+                chunks[i][0] =
+                    sum_of(chunks[i], (int)arguments.comm.mesh.layout.ranks, type, arguments.scale);
 #pragma unroll
         for (int port = 0; port < Ranks; port++) {
             char *to = phase.to[port] + (phase.to_slots >> port & 1 ? sent : buffers);
@@ -43,13 +43,13 @@ WF_INLINE void move_phase(const wf_stream_arguments &arguments, const wf_stream_
 #pragma unroll
             for (int i = 0; i < rows; i++)
                 if (at + i * row < end)
-                    wf_store_vector(
-                        to + (at + i * row),
-                        phase.targets ? Vector(vectors[i][0]) : Vector(vectors[i][port]), true);
+                    store_chunk(to + (at + i * row),
+                                phase.targets ? Chunk(chunks[i][0]) : Chunk(chunks[i][port]), true);
         }
     }
 }
 
+template <class Chunk>
 WF_INLINE void move_beat(const wf_stream_arguments &arguments, uint32_t beat, uint64_t first_beat)
 {
     const wf_mesh &mesh = arguments.comm.mesh;
@@ -60,13 +60,13 @@ WF_INLINE void move_beat(const wf_stream_arguments &arguments, uint32_t beat, ui
     for (uint32_t index = 0; index < arguments.phase_count; index++)
         if (arguments.phases[index].lag == beat)
             with_most_ranks(mesh, [&](auto most) {
-                move_phase<most()>(arguments, arguments.phases[index],
-                                   wf_block() * arguments.piece_bytes, taken, sent);
+                move_phase<Chunk, most()>(arguments, arguments.phases[index],
+                                          wf_block() * arguments.piece_bytes, taken, sent);
             });
 }
 
 /* False if the block gave up. */
-WF_INLINE bool stream_alone(const wf_stream_arguments &arguments)
+template <class Chunk> WF_INLINE bool stream_alone(const wf_stream_arguments &arguments)
 {
     const wf_gpu_comm &comm = arguments.comm;
     const wf_header header = { arguments.count, arguments.call, 0, 0, 0, 0 };
@@ -82,7 +82,7 @@ WF_INLINE bool stream_alone(const wf_stream_arguments &arguments)
         if (wf_block_any(!good))
             return false;
         if (!leads)
-            move_beat(arguments, beat, first);
+            move_beat<Chunk>(arguments, beat, first);
         else if (beat == 0 && (good = check_headers(comm, call, header, [](int, const auto &) {})))
             wf_admit_next_kernel();
         wf_block_sync();

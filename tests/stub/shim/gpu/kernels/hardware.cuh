@@ -145,6 +145,16 @@ WF_INLINE void wf_store_vector(char *at, Vector vector, bool)
     *(Vector *)stub_written(at, sizeof vector) = vector;
 }
 
+WF_INLINE uint32_t wf_load_word(const char *at, bool)
+{
+    return *(const uint32_t *)stub_read(at, sizeof(uint32_t));
+}
+
+WF_INLINE void wf_store_word(char *at, uint32_t word, bool)
+{
+    *(uint32_t *)stub_written(at, sizeof word) = word;
+}
+
 template <class T> WF_INLINE T wf_multiply(T a, T b)
 {
     return a * b;
