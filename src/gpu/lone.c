@@ -214,7 +214,7 @@ static bool prepare_stream(const struct wf_gpu_engine *engine,
         return false;
     out->kernel = vectors ? engine->module->stream_kernel : engine->module->stream_words;
     out->threads = wf_lone_threads(plan->piece_bytes / (vectors ? VECTOR_BYTES : sizeof(uint32_t)),
-                                   WF_MAX_THREADS);
+                                   WF_MAX_WIDE_THREADS);
     out->arguments.stream =
         (struct wf_stream_arguments){ .comm = engine->comm,
                                       .count = collective->header.count,
@@ -234,8 +234,14 @@ static bool prepare_deep(const struct wf_gpu_engine *engine, const struct wf_col
                          struct wf_stamp *stamps, struct wf_lone_launch *out)
 {
     const struct wf_plan *plan = &collective->staged;
-    uint64_t bits = (uintptr_t)collective->in | (uintptr_t)collective->out | plan->part_bytes;
-    if (collective->direct.phase_count > 0 || bits % VECTOR_BYTES != 0 ||
+    bool scatters = wf_header_signature(&collective->header).kind == WF_REDUCE_SCATTER;
+    uint64_t loads = (uintptr_t)collective->in | plan->part_bytes;
+    uint64_t stores = (uintptr_t)collective->out | (scatters ? 0 : plan->part_bytes);
+    if (collective->direct.phase_count > 0 || loads % sizeof(uint32_t) != 0 ||
+        stores % VECTOR_BYTES != 0)
+        return false;
+    /* wf_run would take loads of words for stores of words. */
+    if (loads % VECTOR_BYTES == 0 &&
         plan->piece_bytes * (uint64_t)plan->ranks < WF_DEEP_ROUND_BYTES)
         return false;
     out->kernel = engine->module->run_deep;

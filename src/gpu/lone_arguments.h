@@ -95,9 +95,10 @@ struct wf_stream_arguments {
 /* With so much for a block in each round, wf_run_deep can keep all its warps busy. */
 #define WF_DEEP_ROUND_BYTES (70 * WF_KIB)
 
-/* wf_run_deep: as wf_run for one stream of aligned parts that only copies or is a tuned sum, with
- * twice the loads in flight. That comes close to what a multiprocessor can store, but takes the
- * registers that wf_run needs for the rest of its work. */
+/* wf_run_deep: as wf_run for one stream that only copies or is a tuned sum, with twice the loads in
+ * flight. That comes close to what a multiprocessor can store, but takes the registers that wf_run
+ * needs for the rest of its work. Parts of the output are aligned to vectors, and those of the
+ * input at least to words. */
 struct wf_deep_arguments {
     struct wf_gpu_comm comm;
     struct wf_stamp *stamps;

@@ -199,7 +199,7 @@ def test_every_collective_is_correct_on_a_real_gpu(mode):
 @pytest.mark.parametrize(("ranks", "blocks"), [(2, 2), (3, 32), (4, 2), (6, 2)])
 def test_the_tuned_sums_are_correct_at_odd_sizes_and_with_few_blocks_on_a_real_gpu(ranks, blocks):
     calls = ["-c", "allreduce,reducescatter,reduce", "-t", "float32,float16,bfloat16"]
-    calls += ["-o", "sum,avg", "-b", "all", "-s", "100028,3000028,6M", "--eager"]
+    calls += ["-o", "sum,avg", "-b", "all", "-s", "100028,3000028,24000084", "--eager"]
     report, _ = bench("-n", ranks, *calls, WEFT_DEVICE="gpu", NCCL_MAX_CTAS=blocks)
     assert column(report, "correct") == [True] * 3 * 3 * 2 * 2 * 3
 

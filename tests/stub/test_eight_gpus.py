@@ -79,6 +79,7 @@ def test_gpus_read_each_others_staging_unless_pcie_may_lie_between(layout, setti
         ("broadcast:float32:plain", "256K", "wf_stream"),
         ("allreduce:bfloat16:plain", "2M", "wf_run_deep"),
         ("allgather:int8:plain", "3M", "wf_run_deep"),
+        ("reducescatter:bfloat16:plain", 3000012, "wf_run_deep"),
         ("reducescatter:float16:plain", 300012, "wf_stream_words"),
     ],
 )

@@ -233,12 +233,19 @@ struct Context {
         return route;
     }
 
+    /* Whether the put is right, and `route` already its own. */
+    WEFT_GPU bool follows(const Route &route, const Put &put) const
+    {
+        const int rank = ncclTeamRankToWorld(comm, put.team, put.peer);
+        return has_indices(put, rank) & (route.rank == rank) & (route.to == put.to) &
+               (route.from == put.from) & route.holds_both(put);
+    }
+
     /* Makes `route` that of the put. False after a mistake. */
     WEFT_GPU bool check(Route &route, const Put &put) const
     {
         const int rank = ncclTeamRankToWorld(comm, put.team, put.peer);
-        if (has_indices(put, rank) & (route.rank == rank) & (route.to == put.to) &
-            (route.from == put.from) & route.holds_both(put))
+        if (follows(route, put))
             return true;
         if (!has_indices(put, rank)) {
             report_indices(put, rank);
@@ -271,20 +278,42 @@ struct Context {
     template <class Coop> WEFT_GPU void send(Coop coop, Route &route, const Put &put) const
     {
         coop.sync();
-        /* The other checks run while a lone word is on its way. */
-        const bool early = route.holds_word(put);
-        const uint64_t word =
-            early && coop.thread_rank() == 0 ? load_early(route.source.start + put.from_offset) : 0;
-        if (!check(route, put))
+        if (!send_word(coop, route, put) && !send_any(coop, route, put))
             return;
+        coop.sync();
+        if (put.counter.wanted && coop.thread_rank() == 0)
+            weft_add_release(counter_at(put.counter.index), 1);
+    }
+
+    /* False unless the put is one word, for the mapped peer of the last one. Most checks run while
+     * the word is being loaded. */
+    template <class Coop>
+    WEFT_GPU bool send_word(Coop coop, const Route &route, const Put &put) const
+    {
+        const bool is_word = route.holds_word(put), leads = coop.thread_rank() == 0;
+        const uint64_t word =
+            is_word & leads ? load_early(route.source.start + put.from_offset) : 0;
+        const uintptr_t to = (uintptr_t)route.target.start + put.to_offset;
+        const uint32_t signal = signal_word(put.signal.index);
+        if (!(is_word & follows(route, put) & (route.words != nullptr) & (comm.ginSenders == 0) &
+              (to % 8 == 0)))
+            return false;
+        if (leads)
+            *(uint64_t *)to = word;
+        if (leads & put.signal.wanted)
+            weft_add_release(route.words + signal, put.signal.addend);
+        return true;
+    }
+
+    /* False after a mistake. */
+    template <class Coop> WEFT_GPU bool send_any(Coop coop, Route &route, const Put &put) const
+    {
+        if (!check(route, put))
+            return false;
         const char *from = put.value ? put.value : route.source.start + put.from_offset;
         const Sum sum = put.signal;
         if (route.words) {
-            char *to = route.target.start + put.to_offset;
-            if (!early || (uintptr_t)to % 8)
-                store(coop, to, from, put.bytes);
-            else if (coop.thread_rank() == 0)
-                *(uint64_t *)to = word;
+            store(coop, route.target.start + put.to_offset, from, put.bytes);
             coop.sync();
             if (sum.wanted && coop.thread_rank() == 0)
                 add_to_mapped(route.rank, route.words, sum);
@@ -293,9 +322,7 @@ struct Context {
             (state(), lanes_of(coop), route.rank, route.id, put.to_offset, from, put.bytes,
              sum.wanted ? comm.resourceWindow_inlined.id : 0, signal_word(sum.index), sum.addend);
         }
-        coop.sync();
-        if (put.counter.wanted && coop.thread_rank() == 0)
-            weft_add_release(counter_at(put.counter.index), 1);
+        return true;
     }
 
     /* A lone word needs no call. */

@@ -63,12 +63,12 @@ WF_INLINE void run_lone(const Arguments &arguments, bool (&run)(const Arguments 
         hold_stream(arguments.comm);
 }
 
-WF_KERNEL(wf_stream, wf_stream_arguments)
+WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_stream, wf_stream_arguments)
 {
     run_lone(arguments, stream_alone<Vector>);
 }
 
-WF_KERNEL(wf_stream_words, wf_stream_arguments)
+WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_stream_words, wf_stream_arguments)
 {
     run_lone(arguments, stream_alone<uint32_t>);
 }

@@ -70,14 +70,27 @@ WF_INLINE void for_rows(bool staged, uint32_t row, uint32_t left, Access access)
         run(false);
 }
 
+WF_INLINE Vector load_vector_by_words(const char *at)
+{
+    return { { wf_load_word(at, false), wf_load_word(at + 4, false), wf_load_word(at + 8, false),
+               wf_load_word(at + 12, false) } };
+}
+
 /* Loads rows of chunks, from this thread's offset `at`, which is below `end`. With `stays`, a
- * buffer is cached as a message would be, which saves the branch. */
-template <class Chunk, int Rows>
+ * buffer is cached as a message would be, which saves the branch. With Loose, vectors in a buffer
+ * need be aligned only to words. */
+template <bool Loose, class Chunk, int Rows>
 WF_INLINE const char *load_rows(Port port, bool stays, Shift shift, uint32_t at, uint32_t end,
                                 Chunk (&chunks)[Rows])
 {
     constexpr uint32_t row = WF_WARP * sizeof(Chunk);
     const char *from = address(port, shift.buffers, shift.taken) + at;
+    if constexpr (Loose)
+        if ((uintptr_t)from % sizeof(Vector)) {
+            for_rows<Rows>(false, row, end - at,
+                           [&](bool, int i) { chunks[i] = load_vector_by_words(from + i * row); });
+            return from;
+        }
     for_rows<Rows>(stays || port.peer >= 0, row, end - at, [&](bool staged, int i) {
         chunks[i] = load_chunk<Chunk>(from + i * row, staged);
     });
@@ -112,7 +125,8 @@ WF_INLINE uint32_t copy_chunks(const Table &table, int move, int targets, Shift 
 #pragma unroll 1
     for (uint32_t at = begin + warp_lane() * sizeof(Chunk); at < end; at += Rows * row) {
         Chunk chunks[Rows] = {};
-        const char *from = load_rows(port, false, shift, at, end, chunks);
+        const char *from = load_rows < std::is_same_v<Chunk, Vector> &&
+                           Rows == GREAT_DEPTH > (port, false, shift, at, end, chunks);
         store_rows(&table.to[move], targets, shift, at, end, chunks, from);
     }
     return end;
@@ -142,8 +156,8 @@ WF_INLINE uint32_t reduce_chunks(const Table &table, Shape shape, Shift shift, u
 #pragma unroll
             for (int s = 0; s < Group; s++)
                 if (s == 0 || first + s < shape.sources)
-                    load_rows(table.from[first + s], Rows == 1 || Group == DEPTH, shift, at, end,
-                              chunks[s]);
+                    load_rows<at_once && Rows * Group == GREAT_DEPTH>(
+                        table.from[first + s], Group == DEPTH, shift, at, end, chunks[s]);
 #pragma unroll
             for (int i = 0; i < Rows; i++)
 #pragma unroll
@@ -174,10 +188,7 @@ WF_OUTLINED void reduce_any(const Table &table, Shift shift, unsigned op, uint32
     /* Blocks of an odd length leave most ranks' parts aligned only to words. */
     if constexpr (Type == WF_F32 || Type == WF_BF16 || Type == WF_F16)
         if (shape.alignment == 4 && (op == WF_SUM || op == WF_AVG))
-            at = shape.sources <= 4 ? reduce_chunks<Type, uint32_t, 8, 4>(table, shape, shift,
-                                                                          WF_SUM, scale, at, end)
-                                    : reduce_chunks<Type, uint32_t, 4, 8>(table, shape, shift,
-                                                                          WF_SUM, scale, at, end);
+            at = reduce_chunks<Type, uint32_t, 4, 4>(table, shape, shift, WF_SUM, scale, at, end);
     reduce_chunks<Type, Stored, 1, 4>(table, shape, shift, op, scale, at, end);
 }
 

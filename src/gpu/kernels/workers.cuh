@@ -62,7 +62,7 @@ WF_INLINE void march_summing(int first_table, int end_table, March plan, Reducti
     });
 }
 
-/* With GREAT_DEPTH, the tables must suit a SumMover. */
+/* With GREAT_DEPTH, the tables must be such as wf_run_deep is given. */
 template <int Depth = DEPTH>
 WF_INLINE void work(int first, const wf_plan &plan, uint64_t first_beat, const wf_mesh &mesh,
                     Reduction reduction)
@@ -78,7 +78,8 @@ WF_INLINE void work(int first, const wf_plan &plan, uint64_t first_beat, const w
     const Shape shape =
         board().tables[first + (int)wf_min(warp_lane(), plan.phase_count - 1)].shape;
     const bool sums = reduction.op == WF_SUM || reduction.op == WF_AVG;
-    const bool aligned = warp_all(shape.alignment == 16), copies = warp_all(!shape.reduces);
+    const bool aligned = Depth == GREAT_DEPTH || warp_all(shape.alignment == 16);
+    const bool copies = warp_all(!shape.reduces);
     if (aligned && (copies || (sums && reduction.type == WF_F32)))
         march_summing<WF_F32, Depth>(first, end, numbers, reduction, mesh);
     else if (aligned && sums && reduction.type == WF_BF16)
