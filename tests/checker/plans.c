@@ -347,6 +347,7 @@ CASE(sizes_past_32_bits_are_right)
     for (int ranks = 1; ranks <= 5; ranks++) {
         struct claim claim = { .fabric = usual_fabric(chosen_medium(), ranks, 3) };
         claim.fabric.layout.rings[WF_COLLECTIVE_TRAFFIC].slot_bytes = 256 * WF_MIB;
+        claim.fabric.cached_bytes = UINT64_MAX;
         for (enum wf_kind kind = 0; wf_kind_is_collective(kind); kind++) {
             claim.call = call_of(kind, (uint64_t)ranks * 36 * WF_GIB + 1,
                                  wf_kind_has_root(kind) ? ranks / 2 : 0);

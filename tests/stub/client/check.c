@@ -42,6 +42,7 @@ void check_nccl(ncclResult_t result, const char *call)
 void check_no_shared_memory_is_left(void)
 {
     char text[512];
+    stub_await_frees();
     FILE *maps = fopen("/proc/self/maps", "r");
     DIR *descriptors = opendir("/proc/self/fd");
     CHECK(maps && descriptors);

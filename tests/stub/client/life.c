@@ -135,8 +135,10 @@ void run_reset(struct team *team)
         stub_reset_context(rank->context);
         NCCL(ncclCommGetAsyncError(rank->comm, &state));
     }
+    stub_await_frees();
     long held = stub_held();
     end_communicators(team, ncclCommDestroy);
+    stub_await_frees();
     CHECK(stub_held() == held);
     _exit(0); /* The mappings are left on purpose, so the check for leaks must not run. */
 }

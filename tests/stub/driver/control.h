@@ -13,6 +13,10 @@ const char *stub_failed_call(void);
 /* How many things this process holds that it must give back, modules and contexts aside. */
 long stub_held(void);
 
+/* ncclCommDestroy leaves a slow free to a thread of its own, and on a busy machine any is slow.
+ * This gives such threads some seconds to end. */
+void stub_await_frees(void);
+
 /* The depth of the calling thread's context stack, and its top. Counts as no driver call. */
 int stub_context_depth(CUcontext *top);
 

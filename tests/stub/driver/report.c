@@ -135,9 +135,10 @@ static bool has_thread(const char *wanted)
     return found;
 }
 
-/* ncclCommDestroy leaves a slow free to a thread of its own, and on a busy machine any is slow. */
-static void await_frees(void)
+void stub_await_frees(void)
 {
+    if (getenv("STUB_BLOCK"))
+        return;
     for (int waited_ms = 0; waited_ms < FREE_LIMIT_MS && has_thread("weft-free\n"); waited_ms += 10)
         usleep(10000);
 }
@@ -146,8 +147,8 @@ __attribute__((destructor)) static void report_leaks(void)
 {
     if (!initialised)
         return;
-    if (getenv("STUB_REPORT") && !getenv("STUB_BLOCK"))
-        await_frees();
+    if (getenv("STUB_REPORT"))
+        stub_await_frees();
     pthread_mutex_lock(&big_lock);
     for (enum kind kind = CONTEXT; kind < KIND_COUNT; kind++)
         if (held[kind] && must_be_returned(kind))
