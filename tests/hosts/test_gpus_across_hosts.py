@@ -50,8 +50,10 @@ def own_gpus(ranks):
 
 
 def node_for_host_b(net, folder, *settings):
+    """It has RDMA ports, beside which libfabric and plugins would warn that they stage."""
     node = Node(folder, next(iter(MANAGED)))
-    net.hosts[1].enter += ["env", f"WEFT_SYSTEM_ROOT={node.root}", *settings]
+    net.hosts[1].enter += ["env", f"WEFT_SYSTEM_ROOT={node.root}", "NCCL_NET_GDR_LEVEL=0"]
+    net.hosts[1].enter += settings
     return node
 
 
