@@ -67,18 +67,24 @@ def test_each_rank_is_shown_a_disagreement_in_its_first_call(device, hosts):
 @on_gpus
 @pytest.mark.parametrize("ending", ["destroy", "wait; abort", "wait; exit 0"])
 def test_a_send_is_not_over_while_its_data_depends_on_the_sender(device, ending):
-    """A frozen process confirms no connection, so the data has nowhere to go."""
+    """A frozen process confirms no connection, so the data has nowhere to go. But a real adapter
+    delivers by itself, and then the sender must be able to end before the receiver wakes."""
     with job_on("ab", device) as (sender, receiver):
         receiver.freeze()
         sender.do("send 50000 1")
-        time.sleep(0.3)
-        assert sender.do("stream") == "busy"
+        if spread.IN_GUEST:
+            sender.await_idle()
+        else:
+            time.sleep(0.3)
+            assert sender.do("stream") == "busy"
         sender.tell(ending)
-        receiver.thaw()
+        if not spread.IN_GUEST:
+            receiver.thaw()
         if "exit" in ending:
             assert sender.process.wait(60) == 0
         else:
             sender.succeeds()
+        receiver.thaw()
         receiver.do("recv 50000 0; wait")
         receiver.tell("recv 1 0; wait")
         receiver.fails(sender.name)
@@ -133,6 +139,8 @@ def naps_of_proxy(puppet):
 def test_the_proxy_sleeps_unless_a_kernel_could_post_and_then_naps():
     if spread.NET == "plugin":
         spread.skip("a plugin has nothing to sleep on")
+    if spread.IN_GUEST:
+        spread.skip("emulation multiplies the CPU time")
 
     def during_a_second(puppets):
         time.sleep(0.2)
