@@ -310,7 +310,7 @@ WEFT_INLINE void weft_inbox_enter(const struct weft_inbox *inbox, uint64_t numbe
         stamp |= words[WEFT_RECORD_WORDS - 1 - i] >> 63 << i;
     for (int i = 1; i < WEFT_RECORD_WORDS; i++) {
         const uint64_t word = words[i] << 1 >> 1 | weft_inbox_lap(inbox, number);
-        weft_store_relaxed(slot + i, word); /* Kernels from before the echoes read only these. */
+        weft_store_relaxed(slot + i, word); /* Kernels of version 1.0 read only these. */
         if (i & 2)
             weft_store_relaxed(weft_inbox_echo(inbox, number) + i - 2, word);
     }
