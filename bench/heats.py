@@ -23,6 +23,7 @@ from verdicts import Point
 EVERYONE = "Weft and MPI"  # On the CPU they take turns within a heat.
 # Without a graph, short batches show the host's jitter. Without MPS, a call can take a time slice.
 EAGER_BATCH_MS = 20
+TRAINING_BATCHES = 7  # for each of the others: Python sets the pace of some steps, and unevenly
 ORDER = [
     targets.EAGER,
     targets.GRAPHS,
@@ -176,15 +177,14 @@ class Meet:
         words = [given.weft, "run", "--no-mps", f"--ranks={heat.ranks}", "--"]
         words += ["env", f"LD_PRELOAD={library}", sys.executable, script, library, folder]
         words += [place.series.collective for place in self.places[heat.setup, heat.ranks]]
-        return list(
-            map(str, [*words, f"--batches={given.batches}", f"--timeout={3 * given.timeout}"])
-        )
+        words += [f"--batches={given.batches * TRAINING_BATCHES}", f"--timeout={3 * given.timeout}"]
+        return list(map(str, words))
 
     def limit_us(self, setup: Setup, place: Place, weft: Run) -> float | None:
         if setup == targets.TRAINING:
             return weft.figure_of(place.series.point(place.ranks, place.size), "alone_us")
         if setup == targets.EAGER:
-            return comparison.least([weft.report.get("limits", {}).get("launch_us")])
+            return weft.figure_of(place.series.point(place.ranks, place.size), "launch_us")
         limits = self.limits.get(setup.gpu, {})
         copies: dict[int, float] = limits.get("copy_us", {})
         if not copies:

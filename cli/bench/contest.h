@@ -21,14 +21,16 @@ struct wf_contestant {
 
 /* What one contestant did at one point. */
 struct wf_result {
-    double seconds; /* a call, or a whole group */
-    double kernels; /* that it launches on this rank; NaN without graphs */
-    bool right;     /* on every rank */
+    double seconds;  /* a call, or a whole group */
+    double kernels;  /* that it launches on this rank; NaN without graphs */
+    bool right;      /* on every rank */
+    double launch_s; /* of an empty kernel that took turns with it, or NaN */
 };
 
 /* What the machine does with no library, all ranks at once. */
 struct wf_limits {
-    double launch_s;                       /* of an empty kernel; NaN if there is none */
+    double launch_s;      /* of an empty kernel; NaN if there is none */
+    struct wf_call empty; /* launches that kernel; it has no context if there is none */
     struct wf_result copies[WF_MAX_SIZES]; /* within a rank's memory, for each size */
 };
 
@@ -59,8 +61,8 @@ enum wf_cause wf_contest_measure(struct wf_contest *contest, const struct wf_poi
                                  struct wf_result results[WF_MAX_CONTESTANTS],
                                  struct wf_error *err);
 
-/* Times and checks `count` calls, at most WF_MAX_CONTESTANTS, which take turns. No two
- * may share buffers. */
+/* Times and checks `count` calls, at most WF_MAX_CONTESTANTS, which take turns. No two may share
+ * buffers, and one without any is not checked. */
 enum wf_cause wf_contest_time(struct wf_contest *contest, const struct wf_call *calls, int count,
                               struct wf_result *results, struct wf_error *err);
 

@@ -56,13 +56,16 @@ static enum wf_cause time_launch(struct wf_contest *contest, struct wf_error *er
 {
     static const struct wf_library name = { .path = "an empty kernel" };
     struct wf_call call = call_alone(contest, &name, 0);
+    call.send = call.recv = NULL;
     call.stand_in = launch;
     call.context = contest->engine.device.gpu ? load_empty_kernel(contest->team.rank) : NULL;
     double missing = !call.context;
     WF_TRY(wf_team_max(&contest->team, &missing, err));
     struct wf_result result = { .seconds = NAN };
-    if (missing == 0)
+    if (missing == 0) {
+        contest->limits.empty = call;
         WF_TRY(wf_contest_time(contest, &call, 1, &result, err));
+    }
     contest->limits.launch_s = result.seconds;
     return WF_OK;
 }

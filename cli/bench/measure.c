@@ -91,7 +91,7 @@ static uint64_t graph_calls(const struct wf_point *point)
 static enum wf_cause begin(struct wf_contest *contest, struct trial *trial, struct wf_error *err)
 {
     announce(trial);
-    WF_TRY(check_pass(contest, trial, err));
+    WF_TRY(trial->call.recv ? check_pass(contest, trial, err) : run_passes(trial, 1, err));
     if (wf_contest_uses_graphs(contest)) {
         trial->calls_a_pass = graph_calls(&trial->call.point);
         WF_TRY(wf_graph_create(&trial->graph, &trial->call, trial->calls_a_pass, &trial->kernels,
@@ -116,8 +116,10 @@ static enum wf_cause finish(struct wf_contest *contest, struct trial *trial,
                             struct wf_result *result, struct wf_error *err)
 {
     announce(trial);
-    WF_TRY(wf_check_output(&contest->engine, &trial->call, trial->seed, &trial->right, err));
-    WF_TRY(check_pass(contest, trial, err));
+    if (trial->call.recv) {
+        WF_TRY(wf_check_output(&contest->engine, &trial->call, trial->seed, &trial->right, err));
+        WF_TRY(check_pass(contest, trial, err));
+    }
     double wrong = !trial->right;
     WF_TRY(wf_team_max(&contest->team, &wrong, err));
     if (trial->graph)
@@ -125,6 +127,7 @@ static enum wf_cause finish(struct wf_contest *contest, struct trial *trial,
     result->seconds = median(trial->batches, contest->options->batches);
     result->kernels = trial->graph ? (double)trial->kernels / (double)trial->calls_a_pass : NAN;
     result->right = wrong == 0;
+    result->launch_s = NAN;
     return WF_OK;
 }
 
@@ -152,7 +155,15 @@ enum wf_cause wf_contest_measure(struct wf_contest *contest, const struct wf_poi
                                  struct wf_result results[WF_MAX_CONTESTANTS], struct wf_error *err)
 {
     struct wf_call calls[WF_MAX_CONTESTANTS];
-    for (int c = 0; c < contest->contestant_count; c++)
+    const int count = contest->contestant_count;
+    for (int c = 0; c < count; c++)
         calls[c] = wf_contest_call(contest, &contest->contestants[c], point);
-    return wf_contest_time(contest, calls, contest->contestant_count, results, err);
+    if (!contest->limits.empty.context || wf_contest_uses_graphs(contest))
+        return wf_contest_time(contest, calls, count, results, err);
+    /* The cost of a launch drifts by more than a call adds to it. */
+    assert(count < WF_MAX_CONTESTANTS);
+    calls[count] = contest->limits.empty;
+    WF_TRY(wf_contest_time(contest, calls, count + 1, results, err));
+    results[0].launch_s = results[count].seconds;
+    return WF_OK;
 }

@@ -177,6 +177,8 @@ static void write_row(const struct wf_point *point, const struct wf_result *resu
     wf_json_integer(json, "bytes", (int64_t)wf_point_bytes(point));
     wf_json_integer(json, "count", (int64_t)point->count);
     write_result(point, &results[0]);
+    if (!isnan(results[0].launch_s))
+        wf_json_number(json, "launch_us", results[0].launch_s * 1e6);
     if (compares()) {
         wf_json_object(json, "against");
         write_result(point, &results[1]);

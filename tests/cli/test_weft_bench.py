@@ -97,6 +97,14 @@ def test_on_the_stub_driver_limits_launch_an_empty_kernel_and_groups_count_their
     assert {gpu for gpu, kernel, _ in seen.launches if kernel == "wf_empty"} == {0, 1}
     assert column(report, "correct") == [True]
     assert 1 <= column(report, "kernels")[0] < 10
+    assert "launch_us" not in report["results"][0]
+
+
+def test_without_graphs_the_empty_kernel_takes_turns_with_each_row():
+    result, _ = stub.run(WEFT, "bench", "--json", *QUICK, "-s", "8,1K", "--limits", "--eager")
+    report = json.loads(result.stdout)
+    assert column(report, "correct") == [True, True]
+    assert len({report["limits"]["launch_us"], *column(report, "launch_us")}) == 3
 
 
 def test_it_is_one_rank_under_weft_run():
