@@ -6,7 +6,6 @@
 #include "proto/beat.h"
 #include "proto/flagged.h"
 
-#define VECTOR_BYTES 16
 #define FEWEST_DEALT_SUMS 3 /* The ranks' agreement takes about as long as one call. */
 
 uint32_t wf_lone_threads(uint64_t workers, uint32_t most)
@@ -207,14 +206,18 @@ static bool prepare_stream(const struct wf_gpu_engine *engine,
 {
     const struct wf_mesh *mesh = &engine->comm.mesh;
     const struct wf_plan *plan = &collective->staged;
-    bool vectors = is_aligned(collective, VECTOR_BYTES);
+    uint64_t step = plan->part_bytes < plan->total_bytes ? plan->part_bytes : 0;
+    bool vectors =
+        ((uintptr_t)collective->in | (uintptr_t)collective->out | step) % WF_GPU_VECTOR_BYTES == 0;
+    uint64_t last_piece = (plan->total_bytes - 1) % plan->part_bytes / plan->piece_bytes;
     /* With more rounds wf_run is faster, since its blocks do not stop between them. */
     if (collective->direct.phase_count > 0 || plan->rounds > 1 ||
         !is_aligned(collective, sizeof(uint32_t)))
         return false;
     out->kernel = vectors ? engine->module->stream_kernel : engine->module->stream_words;
-    out->threads = wf_lone_threads(plan->piece_bytes / (vectors ? VECTOR_BYTES : sizeof(uint32_t)),
-                                   WF_MAX_WIDE_THREADS);
+    out->threads =
+        wf_lone_threads(plan->piece_bytes / (vectors ? WF_GPU_VECTOR_BYTES : sizeof(uint32_t)),
+                        WF_MAX_WIDE_THREADS);
     out->arguments.stream =
         (struct wf_stream_arguments){ .comm = engine->comm,
                                       .count = collective->header.count,
@@ -224,6 +227,9 @@ static bool prepare_stream(const struct wf_gpu_engine *engine,
                                       .beats = (uint32_t)wf_plan_beats(plan),
                                       .phase_count = plan->phase_count,
                                       .channel_bytes = wf_beat_channel_bytes(mesh),
+                                      .ragged_channel = plan->total_bytes % WF_GPU_VECTOR_BYTES
+                                                            ? (uint32_t)last_piece
+                                                            : UINT32_MAX,
                                       .scale = scale_of(collective) };
     for (int i = 0; i < plan->phase_count; i++)
         describe_phase(mesh, collective, &plan->phases[i], &out->arguments.stream.phases[i]);
@@ -238,11 +244,12 @@ static bool prepare_deep(const struct wf_gpu_engine *engine, const struct wf_col
     uint64_t loads = (uintptr_t)collective->in | plan->part_bytes;
     uint64_t stores = (uintptr_t)collective->out | (scatters ? 0 : plan->part_bytes);
     if (collective->direct.phase_count > 0 || loads % sizeof(uint32_t) != 0 ||
-        stores % VECTOR_BYTES != 0)
+        stores % WF_GPU_VECTOR_BYTES != 0)
         return false;
+    bool is_short = plan->piece_bytes < WF_LONG_PIECE_BYTES ||
+                    plan->piece_bytes * (uint64_t)plan->ranks < WF_DEEP_ROUND_BYTES;
     /* wf_run would take loads of words for stores of words. */
-    if (loads % VECTOR_BYTES == 0 &&
-        plan->piece_bytes * (uint64_t)plan->ranks < WF_DEEP_ROUND_BYTES)
+    if (is_short && loads % WF_GPU_VECTOR_BYTES == 0)
         return false;
     out->kernel = engine->module->run_deep;
     out->threads = WF_MAX_THREADS;
@@ -261,7 +268,7 @@ static bool prepare_pass(const struct wf_gpu_engine *engine, const struct wf_wor
         bits |= (uintptr_t)work->transfers[i].from | (uintptr_t)work->transfers[i].to;
         longest = wf_max(longest, work->transfers[i].bytes);
     }
-    if (bits % VECTOR_BYTES != 0)
+    if (bits % WF_GPU_VECTOR_BYTES != 0)
         return false;
     struct wf_pass_arguments *arguments = &out->arguments.pass;
     *arguments = (struct wf_pass_arguments){ .comm = engine->comm, .stamps = stamps };
@@ -269,7 +276,7 @@ static bool prepare_pass(const struct wf_gpu_engine *engine, const struct wf_wor
     memcpy(arguments->lanes, work->lanes, work->lane_count * sizeof *work->lanes);
     out->kernel = engine->module->pass;
     out->blocks = work->lane_count;
-    out->threads = wf_lone_threads(wf_max(longest / VECTOR_BYTES, 1), WF_MAX_THREADS);
+    out->threads = wf_lone_threads(wf_max(longest / WF_GPU_VECTOR_BYTES, 1), WF_MAX_THREADS);
     return true;
 }
 

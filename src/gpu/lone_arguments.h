@@ -80,19 +80,21 @@ struct wf_stream_phase {
     char *from[WF_MAX_SUM_RANKS], *to[WF_MAX_SUM_RANKS];
 };
 
-/* wf_stream: one collective of one round, in whole vectors. One block a channel. wf_stream_words
- * does the same in whole 32-bit words. */
+/* wf_stream: one collective of one round, in whole 32-bit words, whose parts start on vectors. One
+ * block a channel. wf_stream_words takes parts that start on any word. */
 struct wf_stream_arguments {
     struct wf_gpu_comm comm;
     uint64_t count, call; /* of the header */
     struct wf_stamp *stamps;
     uint32_t piece_bytes, beats, phase_count;
-    uint32_t channel_bytes; /* from one channel's slots to the next one's */
+    uint32_t channel_bytes;  /* from one channel's slots to the next one's */
+    uint32_t ragged_channel; /* the one that ends within a vector; may be none of them */
     float scale;
     struct wf_stream_phase phases[WF_MAX_PHASES];
 };
 
-/* With so much for a block in each round, wf_run_deep can keep all its warps busy. */
+/* With so much for a block in each round, in pieces of WF_LONG_PIECE_BYTES, wf_run_deep can keep
+ * all its warps busy. */
 #define WF_DEEP_ROUND_BYTES (70 * WF_KIB)
 
 /* wf_run_deep: as wf_run for one stream that only copies or is a tuned sum, with twice the loads in

@@ -38,7 +38,8 @@ static const struct medium {
     [WF_GPU_MEMORY_LINK] = {
         .name = "GPU memory",
         .staging = { 16 * WF_MIB, WF_SLOT_UNIT, 256 * WF_KIB },
-        .eager = { 3 * WF_MIB, 256, 8 * WF_KIB },
+        /* Blocks that add up to 1 MiB fit with up to 6 ranks. With more, a stream is faster. */
+        .eager = { 3456 * WF_KIB, 256, 9 * WF_KIB },
         .transfers = { 8 * WF_MIB, 4 * WF_KIB, 256 * WF_KIB },
         .transfer_slots = 4,
         .costs = { 1000, { 1200, 4000, 3000 }, 2, 250, 1000 },

@@ -60,8 +60,9 @@ static void cut_parts(struct wf_plan *plan, enum wf_cut cut, uint64_t bytes)
 
 /* The largest piece of a stream with many rounds. */
 static uint64_t stream_room(const struct wf_plan *plan, const struct wf_fabric *fabric,
-                            bool fetches)
+                            const struct wf_algorithm *algorithm)
 {
+    bool fetches = wf_algorithm_fetches(algorithm);
     const struct wf_rings *rings = &fabric->layout.rings[WF_COLLECTIVE_TRAFFIC];
     assert(plan->hops > 0);
     uint64_t room = rings->slot_bytes / (plan->returns ? 1U : plan->hops);
@@ -70,6 +71,9 @@ static uint64_t stream_room(const struct wf_plan *plan, const struct wf_fabric *
     uint64_t messages = (uint64_t)(plan->hops - fetches) * (uint64_t)(plan->ranks - 1) + fetches;
     uint64_t cached = fabric->cached_bytes / (wf_max(messages, 1) * rings->channels * rings->slots);
     cached = wf_max(cached / WF_SLOT_UNIT, 1) * WF_SLOT_UNIT;
+    /* Only deep loads make up for blocks that a GPU must sum from unaligned addresses. */
+    if (algorithm->kind == WF_REDUCE_SCATTER && plan->part_bytes % WF_GPU_VECTOR_BYTES != 0)
+        cached = wf_max(cached, WF_LONG_PIECE_BYTES);
     return wf_min(room / CUT_BYTES * CUT_BYTES, cached);
 }
 
@@ -86,7 +90,7 @@ static bool cut_pieces(struct wf_plan *plan, const struct wf_fabric *fabric,
         channels = wf_max(wf_div_up(bytes, wf_min(room, fabric->eager_channel_bytes)), channels);
         most_channels = wf_max(most_channels, wf_div_up(bytes, room));
     } else if (plan->protocol == WF_STREAM) {
-        room = stream_room(plan, fabric, wf_algorithm_fetches(algorithm));
+        room = stream_room(plan, fabric, algorithm);
     }
     plan->channels = (uint16_t)wf_min(wf_min(channels, most_channels), rings->channels);
 

@@ -77,6 +77,10 @@ def test_gpus_read_each_others_staging_unless_pcie_may_lie_between(layout, setti
     [
         ("broadcast:float32:plain", 2012, "wf_spread"),
         ("broadcast:float32:plain", "256K", "wf_stream"),
+        ("broadcast:float32:plain", 300028, "wf_stream"),
+        ("allreduce:float32:plain", 300004, "wf_stream"),
+        ("allreduce:bfloat16:plain", 300008, "wf_stream"),
+        ("reduce:float16:plain", 300012, "wf_stream"),
         ("allreduce:bfloat16:plain", "2M", "wf_run_deep"),
         ("allgather:int8:plain", "3M", "wf_run_deep"),
         ("reducescatter:bfloat16:plain", 3000012, "wf_run_deep"),

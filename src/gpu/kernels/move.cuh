@@ -120,13 +120,13 @@ WF_INLINE uint32_t copy_chunks(const Table &table, int move, int targets, Shift 
                                uint32_t begin, uint32_t end)
 {
     constexpr uint32_t row = WF_WARP * sizeof(Chunk);
+    constexpr bool loose = std::is_same_v<Chunk, Vector> && Rows == GREAT_DEPTH;
     const Port port = table.from[move];
     end -= (end - begin) % sizeof(Chunk);
 #pragma unroll 1
     for (uint32_t at = begin + warp_lane() * sizeof(Chunk); at < end; at += Rows * row) {
         Chunk chunks[Rows] = {};
-        const char *from = load_rows < std::is_same_v<Chunk, Vector> &&
-                           Rows == GREAT_DEPTH > (port, false, shift, at, end, chunks);
+        const char *from = load_rows<loose>(port, false, shift, at, end, chunks);
         store_rows(&table.to[move], targets, shift, at, end, chunks, from);
     }
     return end;
@@ -182,9 +182,9 @@ WF_OUTLINED void reduce_any(const Table &table, Shift shift, unsigned op, uint32
     using Stored = typename Number<Type>::Stored;
     const Shape shape = table.shape;
     const auto scale = common_scale<Type>(op, shape.divisor);
+    constexpr int group = sizeof(Stored) == 1 ? 2 : 4;
     if (shape.alignment == 16)
-        at = reduce_chunks < Type, Vector, 1,
-        sizeof(Stored) == 1 ? 2 : 4 > (table, shape, shift, op, scale, at, end);
+        at = reduce_chunks<Type, Vector, 1, group>(table, shape, shift, op, scale, at, end);
     /* Blocks of an odd length leave most ranks' parts aligned only to words. */
     if constexpr (Type == WF_F32 || Type == WF_BF16 || Type == WF_F16)
         if (shape.alignment == 4 && (op == WF_SUM || op == WF_AVG))

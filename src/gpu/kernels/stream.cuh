@@ -7,7 +7,14 @@
 #include "gpu/kernels/move.cuh"
 #include "proto/flagged.h"
 
-/* For at most Ranks ranks. The data is small enough to stay in the cache for the program. */
+WF_INLINE uint32_t piece_end(const wf_stream_arguments &arguments, const wf_stream_phase &phase,
+                             int port, uint32_t buffers)
+{
+    return (uint32_t)wf_course_piece(phase.bytes[port], buffers, arguments.piece_bytes);
+}
+
+/* The whole chunks, for at most Ranks ranks. The data is small enough to stay in the cache for the
+ * program. */
 template <class Chunk, int Ranks>
 WF_INLINE void move_phase(const wf_stream_arguments &arguments, const wf_stream_phase &phase,
                           uint32_t buffers, uint32_t taken, uint32_t sent)
@@ -17,7 +24,7 @@ WF_INLINE void move_phase(const wf_stream_arguments &arguments, const wf_stream_
     const wf_header header = { arguments.count, arguments.call, 0, 0, 0, 0 };
     const unsigned type = wf_header_signature(&header).type;
     auto end_of = [&](int port) {
-        return (uint32_t)wf_course_piece(phase.bytes[port], buffers, arguments.piece_bytes);
+        return piece_end(arguments, phase, port, buffers) & -(uint32_t)sizeof(Chunk);
     };
     const uint32_t longest = end_of(0);
 #pragma unroll 1
@@ -49,8 +56,36 @@ WF_INLINE void move_phase(const wf_stream_arguments &arguments, const wf_stream_
     }
 }
 
-template <class Chunk>
-WF_INLINE void move_beat(const wf_stream_arguments &arguments, uint32_t beat, uint64_t first_beat)
+/* For one warp: the words behind the last whole vector. Four threads stand for each port. */
+WF_INLINE void move_tails(const wf_stream_arguments &arguments, const wf_stream_phase &phase,
+                          uint32_t buffers, uint32_t taken, uint32_t sent)
+{
+    constexpr uint32_t words = sizeof(Vector) / sizeof(uint32_t);
+    const int port = warp_lane() / words, ranks = (int)arguments.comm.mesh.layout.ranks;
+    const uint32_t end = piece_end(arguments, phase, phase.targets ? 0 : port, buffers);
+    const uint32_t at = end - end % sizeof(Vector) + warp_lane() % words * sizeof(uint32_t);
+    const bool moves = at < end && (!phase.targets || port < phase.targets);
+    const wf_header header = { arguments.count, arguments.call, 0, 0, 0, 0 };
+    uint32_t parts[WF_MAX_SUM_RANKS] = {};
+#pragma unroll
+    for (int i = 0; i < WF_MAX_SUM_RANKS; i++) {
+        const int source = phase.targets ? i : port;
+        if (moves && i < (phase.sums ? ranks : 1))
+            parts[i] = wf_load_word(
+                phase.from[source] + (phase.from_slots >> source & 1 ? taken : buffers) + at, true);
+    }
+    if (phase.sums)
+        parts[0] = sum_of(parts, ranks, wf_header_signature(&header).type, arguments.scale);
+    wf_warp_sync(); /* In place, a target is also a source. */
+    if (moves)
+        wf_store_word(phase.to[port] + (phase.to_slots >> port & 1 ? sent : buffers) + at, parts[0],
+                      true);
+}
+
+/* Calls move(phase, buffers, taken, sent) for each phase of the beat. */
+template <class Move>
+WF_INLINE void for_phases(const wf_stream_arguments &arguments, uint32_t beat, uint64_t first_beat,
+                          Move move)
 {
     const wf_mesh &mesh = arguments.comm.mesh;
     const uint32_t slots = wf_block() * arguments.channel_bytes;
@@ -59,10 +94,7 @@ WF_INLINE void move_beat(const wf_stream_arguments &arguments, uint32_t beat, ui
 #pragma unroll 1
     for (uint32_t index = 0; index < arguments.phase_count; index++)
         if (arguments.phases[index].lag == beat)
-            with_most_ranks(mesh, [&](auto most) {
-                move_phase<Chunk, most()>(arguments, arguments.phases[index],
-                                          wf_block() * arguments.piece_bytes, taken, sent);
-            });
+            move(arguments.phases[index], wf_block() * arguments.piece_bytes, taken, sent);
 }
 
 /* False if the block gave up. */
@@ -81,8 +113,16 @@ template <class Chunk> WF_INLINE bool stream_alone(const wf_stream_arguments &ar
             good = await_beats(comm, call, header, wf_beat_needs(first + beat, 1));
         if (wf_block_any(!good))
             return false;
+        if (leads && std::is_same_v<Chunk, Vector> && arguments.ragged_channel == wf_block())
+            for_phases(arguments, beat, first, [&](const wf_stream_phase &phase, auto... shifts) {
+                move_tails(arguments, phase, shifts...);
+            });
         if (!leads)
-            move_beat<Chunk>(arguments, beat, first);
+            for_phases(arguments, beat, first, [&](const wf_stream_phase &phase, auto... shifts) {
+                with_most_ranks(comm.mesh, [&](auto most) {
+                    move_phase<Chunk, most()>(arguments, phase, shifts...);
+                });
+            });
         else if (beat == 0 && (good = check_headers(comm, call, header, [](int, const auto &) {})))
             wf_admit_next_kernel();
         wf_block_sync();
