@@ -11,6 +11,7 @@
 #define PAGE_BYTES (64 * WF_KIB)   /* the largest that a host may have */
 
 #define SETTLE_NS (5 * WF_SECOND)
+#define POLLS_A_YIELD 8 /* A yield takes as long as a poll, but the program may need the core. */
 
 /* A slot may cost a put for its parcel, one for its payload, a flag, and another for its credit. */
 #define OVERHEAD_BYTES_A_SLOT 256
@@ -141,6 +142,7 @@ static void *run(void *argument)
 {
     struct wf_relay *relay = argument;
     prctl(PR_SET_TIMERSLACK, (unsigned long)WF_US); /* The usual 50 us would dwarf short naps. */
+    unsigned polls = 0;
     for (uint64_t since_ns = 0; !atomic_load_explicit(&relay->stopping, memory_order_relaxed);) {
         bool owes;
         if (serve(relay, &owes)) {
@@ -154,8 +156,8 @@ static void *run(void *argument)
         else if (now_ns - since_ns >= WF_YIELD_NS)
             wf_net_sleep(relay->request.net,
                          needed && !is_halted(relay) ? wf_nap_ns(now_ns - since_ns) : WF_SLEEP_NS);
-        else
-            sched_yield(); /* It costs no more than a poll, and the program may need the core. */
+        else if (++polls % POLLS_A_YIELD == 0)
+            sched_yield();
     }
     return NULL;
 }

@@ -197,7 +197,10 @@ WEFT_OUTLINED bool land(weft_state *state, Lanes lanes, bool many)
  * may poll several times, since taking the inbox costs almost as much as a poll. */
 WEFT_OUTLINED bool land_watching(weft_state *state, Lanes lanes, bool many, const uint64_t *watched)
 {
-    return land_unless(state, with_company(state, lanes), many, WEFT_ATTENDED, watched);
+    lanes = with_company(state, lanes);
+    if (lanes.is_one()) /* This copy is compiled without the warp's steps. */
+        return land_unless(state, lanes, false, WEFT_ATTENDED, watched);
+    return land_unless(state, lanes, many, WEFT_ATTENDED, watched);
 }
 
 } // namespace weft

@@ -92,18 +92,28 @@ WEFT_GPU uint64_t claim(weft_state *state, Lanes lanes, int peer, const weft_par
     return lanes.of_leader(ticket);
 }
 
-/* One thread's, for a parcel of one slot that has no payload. Gives its ticket, or NO_TICKET. Its
- * loads all start before the first has to wait. */
-WEFT_GPU uint64_t post_alone(weft_state *state, int peer, const weft_parcel &parcel)
+/* One thread's claim of one slot, once that is free. Gives its ticket, or NO_TICKET, and in `ring`
+ * what posting needs. Its loads all start before the first has to wait. */
+WEFT_GPU uint64_t claim_alone(weft_state *state, int peer, weft_link *link, weft_wait_kind kind,
+                              weft_link &ring)
 {
-    weft_link *link = &state->links[peer], ring = {};
     ring.parcels = link->parcels;
     ring.slots = link->slots;
     const uint64_t ticket = weft_link_claim(link, 1);
-    if (ticket >= weft_link_known_room(link) &&
-        !await_news(state, alone(), wait_kind_of(&parcel), peer, FREED, ticket + 1 - ring.slots))
-        return NO_TICKET;
-    weft_link_post(&ring, ticket, &parcel);
+    return ticket < weft_link_known_room(link) ||
+                   await_news(state, alone(), kind, peer, FREED, ticket + 1 - ring.slots)
+               ? ticket
+               : NO_TICKET;
+}
+
+/* One thread's, for a parcel of one slot that has no payload. Gives its ticket, or NO_TICKET. */
+WEFT_GPU uint64_t post_alone(weft_state *state, int peer, const weft_parcel &parcel)
+{
+    weft_link ring = {};
+    const uint64_t ticket =
+        claim_alone(state, peer, &state->links[peer], wait_kind_of(&parcel), ring);
+    if (ticket != NO_TICKET)
+        weft_link_post(&ring, ticket, &parcel);
     return ticket;
 }
 
@@ -167,9 +177,8 @@ WEFT_GPU void post(weft_state *state, Lanes lanes, int peer, weft_parcel parcel,
 }
 
 /* GIN's. A `signal_window` of 0 means no signal. */
-WEFT_OUTLINED void post_to_window(weft_state *state, Lanes lanes, int peer, uint32_t window,
-                                  uint64_t offset, const char *from, uint64_t bytes,
-                                  uint32_t signal_window, uint32_t signal_word, uint64_t addend)
+WEFT_GPU weft_parcel window_parcel(uint32_t window, uint64_t offset, uint32_t signal_window,
+                                   uint32_t signal_word, uint64_t addend)
 {
     weft_parcel parcel = {};
     parcel.offset = offset;
@@ -177,7 +186,33 @@ WEFT_OUTLINED void post_to_window(weft_state *state, Lanes lanes, int peer, uint
     parcel.signal_window = signal_window;
     parcel.signal_word = signal_window ? signal_word : 0;
     parcel.operand = addend;
-    post(state, lanes, peer, parcel, from, bytes);
+    return parcel;
+}
+
+WEFT_OUTLINED void post_to_window(weft_state *state, Lanes lanes, int peer, uint32_t window,
+                                  uint64_t offset, const char *from, uint64_t bytes,
+                                  uint32_t signal_window, uint32_t signal_word, uint64_t addend)
+{
+    post(state, lanes, peer, window_parcel(window, offset, signal_window, signal_word, addend),
+         from, bytes);
+}
+
+/* The same by one thread, for no bytes or for a unit. The peer often waits for just this, so the
+ * fence of weft_link_post comes early, while the first loads are in flight. */
+WEFT_OUTLINED void post_unit_to_window(weft_state *state, int peer, uint32_t window,
+                                       uint64_t offset, const char *from, uint32_t bytes,
+                                       uint32_t signal_window, uint32_t signal_word,
+                                       uint64_t addend)
+{
+    weft_parcel parcel = window_parcel(window, offset, signal_window, signal_word, addend);
+    weft_link *link = &state->links[peer], ring = {};
+    parcel.bytes = bytes;
+    parcel.data[0] = bytes ? load_unit(from, bytes) : 0;
+    if (signal_window)
+        weft_publish_begin_on_gpu();
+    const uint64_t ticket = claim_alone(state, peer, link, WEFT_WAIT_ROOM, ring);
+    if (ticket != NO_TICKET)
+        weft_link_publish(&ring, ticket, &parcel);
 }
 
 /* The same as await_news, for all that has been posted to `count` ranks. */

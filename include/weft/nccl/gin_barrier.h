@@ -50,8 +50,8 @@ template <class Coop> class ncclGinBarrierSession
         const uint64_t count = ++*told(rank);
         if (uint64_t *words = own.words_of(rank))
             return weft_store_release(words + first_word + own.comm.rank, count);
-        WEFT_AFAR(weft::post_to_window)
-        (own.state(), weft::alone(), rank, 0, 0, nullptr, 0, own.comm.resourceWindow_inlined.id,
+        WEFT_AFAR(weft::post_unit_to_window)
+        (own.state(), rank, 0, 0, nullptr, 0, own.comm.resourceWindow_inlined.id,
          first_word + own.comm.rank, 1);
     }
 

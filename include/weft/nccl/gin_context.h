@@ -318,9 +318,16 @@ struct Context {
             if (sum.wanted && coop.thread_rank() == 0)
                 add_to_mapped(route.rank, route.words, sum);
         } else if (is_in_first_warp(coop) && (put.bytes || sum.wanted)) {
-            WEFT_AFAR(post_to_window)
-            (state(), lanes_of(coop), route.rank, route.id, put.to_offset, from, put.bytes,
-             sum.wanted ? comm.resourceWindow_inlined.id : 0, signal_word(sum.index), sum.addend);
+            const uint32_t signals = sum.wanted ? comm.resourceWindow_inlined.id : 0;
+            if (put.bytes > 8 || (put.bytes && !is_unit(from, (uint32_t)put.bytes))) {
+                WEFT_AFAR(post_to_window)
+                (state(), lanes_of(coop), route.rank, route.id, put.to_offset, from, put.bytes,
+                 signals, signal_word(sum.index), sum.addend);
+            } else if (coop.thread_rank() == 0) {
+                WEFT_AFAR(post_unit_to_window)
+                (state(), route.rank, route.id, put.to_offset, from, (uint32_t)put.bytes, signals,
+                 signal_word(sum.index), sum.addend);
+            }
         }
         return true;
     }
