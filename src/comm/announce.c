@@ -47,7 +47,7 @@ static void log_path(const struct wf_comm *comm, enum path path, int first, int 
 }
 
 /* A run of peers with the same path shares a line, or a large job would log millions. */
-void wf_announce_paths(const struct wf_comm *comm)
+static void log_paths(const struct wf_comm *comm)
 {
     if (!wf_log_is_at(WF_LOG_INFO))
         return;
@@ -63,6 +63,20 @@ void wf_announce_paths(const struct wf_comm *comm)
             last++;
         log_path(comm, path, first, last);
     }
+}
+
+void wf_announce_ready(const struct wf_comm *comm)
+{
+    log_paths(comm);
+    const char *medium = wf_medium_name(comm->fabric.medium);
+    if (comm->config.for_shmem && comm->fabric.medium == WF_NETWORK)
+        medium = "a network that is yet to be chosen";
+    bool mixed = comm->gpu.proxy && comm->view.count > 1;
+    wf_log(WF_LOG_INFO, comm->rank,
+           "Init COMPLETE: %d ranks via %s%s%s, %u channels, %" PRIu64 " KiB a rank", comm->ranks,
+           comm->monitor.net ? wf_net_name(comm->monitor.net) : medium, mixed ? " and " : "",
+           mixed ? medium : "", comm->fabric.layout.rings[WF_COLLECTIVE_TRAFFIC].channels,
+           comm->fabric.layout.segment_bytes / WF_KIB);
 }
 
 void wf_announce_call(const struct wf_comm *comm, const struct wf_signature *call, const void *in,

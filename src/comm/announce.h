@@ -5,8 +5,8 @@
 /* Once it has its rank, and before it waits for the others. */
 void wf_announce_start(const struct wf_comm *comm);
 
-/* Once it is connected: its network, and the path to each peer. */
-void wf_announce_paths(const struct wf_comm *comm);
+/* Once it is connected: its network, the path to each peer, and its size. */
+void wf_announce_ready(const struct wf_comm *comm);
 
 void wf_announce_call(const struct wf_comm *comm, const struct wf_signature *call, const void *in,
                       const void *out);

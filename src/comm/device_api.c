@@ -5,20 +5,13 @@
 
 #include "base/log.h"
 #include "comm/gin.h"
+#include "comm/job.h"
 #include "comm/registry.h"
 #include "control/control.h"
 #include "diag/ending.h"
 #include "link/rest.h"
 
 static const char step[] = "creating a device communicator";
-
-static int count_neighbours(const struct wf_comm *comm)
-{
-    int count = 0;
-    for (int rank = 0; rank < comm->ranks; rank++)
-        count += !wf_session_is_remote(comm->session, rank);
-    return count;
-}
 
 enum wf_cause wf_device_api_check(const struct wf_comm *comm, struct wf_error *err)
 {
@@ -29,7 +22,7 @@ enum wf_cause wf_device_api_check(const struct wf_comm *comm, struct wf_error *e
         return wf_fail(err, WF_USAGE, WF_THIS_RANK, "split off a smaller communicator for it",
                        "kernels can communicate among at most %d ranks, and there are %d",
                        WF_MAX_GPU_RANKS, comm->ranks);
-    if (count_neighbours(comm) == 1)
+    if (wf_session_locals(comm->session).count == 1)
         return WF_OK;
     if (comm->fabric.medium == WF_PINNED_MEMORY)
         return wf_fail(err, WF_USAGE, WF_THIS_RANK,
@@ -96,7 +89,7 @@ static enum wf_cause check_resources(struct wf_comm *comm, const struct wf_devic
     struct wf_window_facts facts;
     WF_TRY(wf_registry_describe(comm, made->window, comm->rank, &facts, err));
     made->record = facts.record;
-    if (!facts.is_mapped && count_neighbours(comm) > 1)
+    if (!facts.is_mapped && wf_session_locals(comm->session).count > 1)
         return wf_fail(err, WF_USAGE, WF_THIS_RANK, "give every rank the same NCCL_WIN_ENABLE",
                        "the ranks of this host cannot map each other's resources");
     if (needs->multimem && !facts.multicast)
@@ -150,7 +143,7 @@ static enum wf_cause create(struct wf_comm *comm, enum wf_cause cause,
                             struct wf_error *err)
 {
     WF_TRY(agree_on(comm, cause, needs, err));
-    bool has_hosts = count_neighbours(comm) < comm->ranks;
+    bool has_hosts = wf_session_locals(comm->session).count < comm->ranks;
     out->networked = has_hosts && needs->contexts > 0;
     if (needs->gin || out->networked)
         WF_TRY(wf_gin_start(comm, has_hosts, err));
@@ -164,14 +157,10 @@ enum wf_cause wf_device_comm_create(struct wf_comm *comm, enum wf_cause cause,
                                     const struct wf_device_needs *needs, struct wf_device_comm *out,
                                     struct wf_error *err)
 {
-    struct wf_cu_scope scope = { 0 };
-    if (cause == WF_OK)
-        cause = wf_cu_enter(&scope, comm->device.context, err);
+    struct wf_cu_scope scope;
+    cause = wf_job_enter(comm, &scope, cause, err);
     cause = create(comm, cause, needs, out, err);
-    wf_cu_leave(&scope);
-    if (cause != WF_OK && err->rank != WF_THIS_RANK)
-        wf_monitor_log(&comm->monitor, err);
-    return cause;
+    return wf_job_leave(comm, &scope, cause, err);
 }
 
 void wf_device_api_settle(struct wf_comm *comm)

@@ -35,19 +35,14 @@ static enum wf_cause make_own(struct wf_comm *comm, int count, int place, struct
     return WF_OK;
 }
 
-static enum wf_cause map_others(struct wf_comm *comm, const int *places, struct parcel *parcels,
+enum wf_cause wf_domains_import(struct wf_comm *comm, int place, struct wf_cu_fabric_handle *handle,
                                 struct wf_error *err)
 {
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        wf_cu_memory memory;
-        if (rank == comm->rank || places[rank] == WF_NOT_MAPPED)
-            continue;
-        WF_TRY(WF_CU(err, cuMemImportFromShareableHandle, &memory, &parcels[rank].handle,
-                     WF_CU_MEM_HANDLE_TYPE_FABRIC));
-        WF_TRY(wf_view_place(&comm->view, &comm->device, places[rank], memory,
-                             comm->fabric.layout.segment_bytes, err));
-    }
-    return WF_OK;
+    wf_cu_memory memory;
+    WF_TRY(
+        WF_CU(err, cuMemImportFromShareableHandle, &memory, handle, WF_CU_MEM_HANDLE_TYPE_FABRIC));
+    return wf_view_place(&comm->view, &comm->device, place, memory,
+                         comm->fabric.layout.segment_bytes, err);
 }
 
 enum wf_cause wf_domains_map(struct wf_comm *comm, const struct wf_whereabouts *all, int *places,
@@ -65,8 +60,9 @@ enum wf_cause wf_domains_map(struct wf_comm *comm, const struct wf_whereabouts *
     *mapped = true;
     for (int rank = 0; rank < comm->ranks; rank++)
         *mapped = *mapped && parcels[rank].made;
-    if (*mapped)
-        trouble->cause = map_others(comm, places, parcels, trouble);
+    for (int rank = 0; rank < comm->ranks && *mapped && trouble->cause == WF_OK; rank++)
+        if (rank != comm->rank && places[rank] != WF_NOT_MAPPED)
+            trouble->cause = wf_domains_import(comm, places[rank], &parcels[rank].handle, trouble);
     if (trouble->cause == WF_CUDA)
         wf_fail(trouble, WF_CUDA, WF_THIS_RANK,
                 "check that nvidia-imex runs on each host, and that this process may open a "

@@ -18,3 +18,7 @@ int wf_domains_find(const struct wf_whereabouts *all, int ranks, int32_t *firsts
  * WF_OK otherwise. Clears *mapped if some rank has no segment. */
 enum wf_cause wf_domains_map(struct wf_comm *comm, const struct wf_whereabouts *all, int *places,
                              bool *mapped, struct wf_error *trouble, struct wf_error *err);
+
+/* Maps the segment that a peer has shared by `handle` at its `place` in comm->view. */
+enum wf_cause wf_domains_import(struct wf_comm *comm, int place, struct wf_cu_fabric_handle *handle,
+                                struct wf_error *err);

@@ -18,6 +18,22 @@ void *wf_job_create(size_t bytes, const struct wf_job_type *type, struct wf_comm
     return job;
 }
 
+enum wf_cause wf_job_enter(const struct wf_comm *comm, struct wf_cu_scope *scope,
+                           enum wf_cause cause, struct wf_error *err)
+{
+    *scope = (struct wf_cu_scope){ 0 };
+    return cause == WF_OK ? wf_cu_enter(scope, comm->device.context, err) : cause;
+}
+
+enum wf_cause wf_job_leave(struct wf_comm *comm, struct wf_cu_scope *scope, enum wf_cause cause,
+                           const struct wf_error *err)
+{
+    wf_cu_leave(scope);
+    if (cause != WF_OK && err->rank != WF_THIS_RANK)
+        wf_monitor_log(&comm->monitor, err);
+    return cause;
+}
+
 static void destroy_all(struct wf_job *jobs)
 {
     for (struct wf_job *job = jobs, *next; job; job = next) {

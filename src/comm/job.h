@@ -36,6 +36,14 @@ struct wf_job {
 void *wf_job_create(size_t bytes, const struct wf_job_type *type, struct wf_comm *comm,
                     struct wf_error *err);
 
+/* Around a collective job's work. The first makes the context current unless `cause` is an error
+ * already. The second undoes that whatever has happened, and logs an error that names a rank. Each
+ * gives the cause so far. */
+enum wf_cause wf_job_enter(const struct wf_comm *comm, struct wf_cu_scope *scope,
+                           enum wf_cause cause, struct wf_error *err);
+enum wf_cause wf_job_leave(struct wf_comm *comm, struct wf_cu_scope *scope, enum wf_cause cause,
+                           const struct wf_error *err);
+
 /* Both take over the list. Jobs of a non-blocking communicator go on in the background, which sets
  * *in_progress; their errors become the communicator's. */
 enum wf_cause wf_jobs_run(struct wf_job *jobs, bool *in_progress, struct wf_error *err);

@@ -81,8 +81,7 @@ static enum wf_cause run_on_cpu(struct wf_comm *comm, const struct wf_one_sided 
                                 size_t count, bool waits, struct wf_error *err)
 {
     bool good = true;
-    wf_store_relaxed(&comm->monitor.calls.actor, (uintptr_t)pthread_self());
-    wf_store_relaxed(&comm->monitor.calls.running, 1);
+    wf_comm_note_running(comm);
     for (size_t i = 0; i < count && good; i++)
         if ((calls[i].awaited > 0) == waits)
             good = wf_cpu_run_one_sided(&comm->cpu, &calls[i]);

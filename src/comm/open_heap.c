@@ -11,13 +11,10 @@ enum wf_cause wf_open_heap(struct wf_comm *comm, const struct wf_heap_offer *off
 {
     struct wf_device_api *api = &comm->device_api;
     struct wf_open_window heap = { WEFT_HEAP_WINDOW, offer->start, offer->bytes };
-    bool needs[WF_MAX_GPU_RANKS], has_hosts = false;
-    struct wf_share share = { step, &offer->needs_links, needs, sizeof *needs, -1, NULL };
-    WF_TRY(wf_session_gather(comm->session, wf_targets_add(&api->targets, heap, err), &share, err));
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        has_hosts |= wf_session_is_remote(comm->session, rank);
-        api->links_neighbours |= needs[rank];
-    }
+    bool none_needs_links, has_hosts = wf_session_locals(comm->session).count < comm->ranks;
+    WF_TRY(wf_session_vote(comm->session, wf_targets_add(&api->targets, heap, err), step,
+                           !offer->needs_links, &none_needs_links, err));
+    api->links_neighbours = !none_needs_links;
     *has_links = has_hosts || (api->links_neighbours && comm->ranks > 1);
     WF_TRY(wf_gin_start(comm, *has_links, err));
     wf_control_lock();

@@ -156,15 +156,11 @@ static enum wf_cause run_window(struct wf_job *base, enum wf_cause cause, struct
 {
     const struct window_job *job = (struct window_job *)base;
     struct wf_comm *comm = base->comm;
-    struct wf_cu_scope scope = { 0 };
+    struct wf_cu_scope scope;
     void *handle = NULL;
-    if (cause == WF_OK)
-        cause = wf_cu_enter(&scope, comm->device.context, err);
+    cause = wf_job_enter(comm, &scope, cause, err);
     cause = wf_registry_create_window(comm, cause, job->start, job->bytes, NULL, &handle, err);
-    wf_cu_leave(&scope);
-    if (cause != WF_OK && err->rank != WF_THIS_RANK)
-        wf_monitor_log(&comm->monitor, err);
-    WF_TRY(cause);
+    WF_TRY(wf_job_leave(comm, &scope, cause, err));
     if (atomic_load_explicit(&comm->device_api.users, memory_order_relaxed) > 0)
         wf_registry_warn_of_askew(comm);
     return wf_comm_publish(comm, job->handle, handle, err);

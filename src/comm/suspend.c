@@ -4,9 +4,9 @@
  * the CPU only the slots go. Memory that is pinned, or that a network writes to, stays. */
 #include "comm/suspend.h"
 
-#include <string.h>
 #include <unistd.h>
 
+#include "comm/domains.h"
 #include "comm/group.h"
 #include "comm/progress.h"
 
@@ -113,12 +113,12 @@ static bool maps_other_hosts(const struct wf_comm *comm)
 /* Collective. If any rank maps a segment of another host, all were shared by fabric handle. */
 static enum wf_cause meet_when_idle(struct wf_comm *comm, enum wf_cause cause, struct wf_error *err)
 {
-    bool mine = maps_other_hosts(comm), all[WF_MAX_RANKS];
-    struct wf_share share = { suspending, &mine, all, sizeof mine, -1, NULL };
+    bool none_does;
     if (cause == WF_OK)
         cause = wf_comm_await_work(comm, err);
-    WF_TRY(wf_session_gather(comm->session, cause, &share, err));
-    comm->suspension.in_fabric = memchr(all, true, (size_t)comm->ranks);
+    WF_TRY(wf_session_vote(comm->session, cause, suspending, !maps_other_hosts(comm), &none_does,
+                           err));
+    comm->suspension.in_fabric = !none_does;
     return WF_OK;
 }
 
@@ -134,23 +134,13 @@ static void wake(struct wf_comm *comm)
     set_wakefulness(comm, WF_AWAKE);
 }
 
-static enum wf_cause end_job(struct wf_comm *comm, struct wf_cu_scope *scope, enum wf_cause cause,
-                             const struct wf_error *err)
-{
-    wf_cu_leave(scope);
-    if (cause != WF_OK && err->rank != WF_THIS_RANK)
-        wf_monitor_log(&comm->monitor, err);
-    return cause;
-}
-
 /* The ranks meet three times: when nobody writes any more, when all can let go, and when all have,
  * since a segment lasts as long as any mapping of it. */
 static enum wf_cause run_suspend(struct wf_job *job, enum wf_cause cause, struct wf_error *err)
 {
     struct wf_comm *comm = job->comm;
-    struct wf_cu_scope scope = { 0 };
-    if (cause == WF_OK)
-        cause = wf_cu_enter(&scope, comm->device.context, err);
+    struct wf_cu_scope scope;
+    cause = wf_job_enter(comm, &scope, cause, err);
     cause = meet_when_idle(comm, cause, err);
     if (cause == WF_OK)
         cause = wf_session_agree(comm->session, save(comm, err), suspending, err);
@@ -160,7 +150,7 @@ static enum wf_cause run_suspend(struct wf_job *job, enum wf_cause cause, struct
     } else {
         wake(comm);
     }
-    return end_job(comm, &scope, cause, err);
+    return wf_job_leave(comm, &scope, cause, err);
 }
 
 /* Collective, but it may fail on one rank alone. */
@@ -187,15 +177,9 @@ static enum wf_cause import_peers(struct wf_comm *comm, struct wf_cu_fabric_hand
                                   struct wf_error *err)
 {
     const int8_t *places = comm->gpu.routes.places;
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        wf_cu_memory memory;
-        if (rank == comm->rank || places[rank] == WF_NOT_MAPPED)
-            continue;
-        WF_TRY(WF_CU(err, cuMemImportFromShareableHandle, &memory, &handles[rank],
-                     WF_CU_MEM_HANDLE_TYPE_FABRIC));
-        WF_TRY(wf_view_place(&comm->view, &comm->device, places[rank], memory,
-                             comm->fabric.layout.segment_bytes, err));
-    }
+    for (int rank = 0; rank < comm->ranks; rank++)
+        if (rank != comm->rank && places[rank] != WF_NOT_MAPPED)
+            WF_TRY(wf_domains_import(comm, places[rank], &handles[rank], err));
     return WF_OK;
 }
 
@@ -232,10 +216,9 @@ static enum wf_cause restore(struct wf_comm *comm, enum wf_cause cause, struct w
 static enum wf_cause run_resume(struct wf_job *job, enum wf_cause cause, struct wf_error *err)
 {
     struct wf_comm *comm = job->comm;
-    struct wf_cu_scope scope = { 0 };
+    struct wf_cu_scope scope;
     struct wf_error ignored;
-    if (cause == WF_OK)
-        cause = wf_cu_enter(&scope, comm->device.context, err);
+    cause = wf_job_enter(comm, &scope, cause, err);
     cause = wf_session_agree(comm->session, restore(comm, cause, err), resuming, err);
     if (cause == WF_OK) {
         wake(comm);
@@ -243,7 +226,7 @@ static enum wf_cause run_resume(struct wf_job *job, enum wf_cause cause, struct 
         release(comm, &ignored);
         set_wakefulness(comm, WF_SUSPENDED);
     }
-    return end_job(comm, &scope, cause, err);
+    return wf_job_leave(comm, &scope, cause, err);
 }
 
 static void cancel_suspend(struct wf_job *job)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "control/tour.h"
+#include "proto/mesh.h"
 
 void wf_exchange_open(struct wf_session *session, enum wf_topic topic, const char *step,
                       const bool *excluded)
@@ -313,4 +314,14 @@ enum wf_cause wf_session_agree(struct wf_session *session, enum wf_cause cause, 
                                struct wf_error *err)
 {
     return wf_session_gather(session, cause, &(struct wf_share){ .step = step }, err);
+}
+
+enum wf_cause wf_session_vote(struct wf_session *session, enum wf_cause cause, const char *step,
+                              bool yes, bool *all, struct wf_error *err)
+{
+    bool votes[WF_MAX_RANKS];
+    struct wf_share share = { step, &yes, votes, sizeof yes, -1, NULL };
+    WF_TRY(wf_session_gather(session, cause, &share, err));
+    *all = !memchr(votes, false, (size_t)session->ranks);
+    return WF_OK;
 }

@@ -28,6 +28,10 @@ void wf_close_all(const int *fds, int count);
 enum wf_cause wf_session_agree(struct wf_session *session, enum wf_cause cause, const char *step,
                                struct wf_error *err);
 
+/* The same with a yes or no from each rank. Sets *all if every rank has said yes. */
+enum wf_cause wf_session_vote(struct wf_session *session, enum wf_cause cause, const char *step,
+                              bool yes, bool *all, struct wf_error *err);
+
 /* A gather for recovery, which needs nothing from the ranks that `excluded` marks, and leaves
  * their shares alone. */
 enum wf_cause wf_session_gather_among(struct wf_session *session, const bool *excluded,

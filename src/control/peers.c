@@ -128,6 +128,15 @@ bool wf_session_is_remote(const struct wf_session *session, int peer)
     return session->peers[peer].remote;
 }
 
+struct wf_locals wf_session_locals(const struct wf_session *session)
+{
+    struct wf_locals locals = { 0 };
+    for (int rank = 0; rank < session->ranks; rank++)
+        if (!session->peers[rank].remote && locals.count++ == 0)
+            locals.first = rank;
+    return locals;
+}
+
 bool wf_session_has_line(const struct wf_session *session, int peer)
 {
     return session->peers[peer].line != NULL;

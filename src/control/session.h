@@ -43,6 +43,12 @@ enum wf_cause wf_session_adopt(struct wf_session *session, int rank, int ranks,
 const struct wf_member *wf_session_member(const struct wf_session *session, int rank);
 bool wf_session_is_remote(const struct wf_session *session, int peer);
 
+/* The ranks of this host, this one included. */
+struct wf_locals {
+    int first, count;
+};
+struct wf_locals wf_session_locals(const struct wf_session *session);
+
 /* Tells the peers, once, that this rank will do nothing more, and ends its own waits with `why`.
  * Never waits. */
 void wf_session_leave(struct wf_session *session, const struct wf_error *why);

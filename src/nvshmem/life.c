@@ -39,8 +39,7 @@ static enum wf_cause agree_on_terms(const struct wf_settings *settings, struct w
     mine.terms.teams = larger(settings->nvshmem_teams, LEAST_TEAMS);
     mine.terms.on_host = settings->nvshmem_heap_kind == WF_HEAP_SYSMEM;
     mine.terms.fixed = settings->nvshmem_static_heap;
-    while (wf_session_is_remote(wf_pe.comm->session, mine.host))
-        mine.host++;
+    mine.host = wf_session_locals(wf_pe.comm->session).first;
     struct wf_share share = { step, &mine, all, sizeof mine, -1, NULL };
     WF_TRY(wf_session_gather(wf_pe.comm->session, WF_OK, &share, err));
     *terms = mine.terms;

@@ -70,17 +70,16 @@ static bool has_atomics_with(const struct wf_gpu_facts *peer)
 static enum wf_cause survey_gpus(uint64_t *least_bytes, struct wf_error *err)
 {
     struct wf_gpu_facts facts[WF_MAX_GPU_RANKS];
-    bool mine = true, all[WF_MAX_GPU_RANKS];
+    bool mine = true, all;
     struct wf_share gpus = { step, &wf_pe.comm->device.facts, facts, sizeof *facts, -1, NULL };
-    struct wf_share verdicts = { step, &mine, all, sizeof mine, -1, NULL };
     WF_TRY(wf_session_gather(wf_pe.comm->session, WF_OK, &gpus, err));
     *least_bytes = UINT64_MAX;
     for (int pe = 0; pe < wf_pe.count; pe++) {
         *least_bytes = wf_min(*least_bytes, facts[pe].memory_bytes);
         mine = mine && (!wf_pe_is_mapped(pe) || has_atomics_with(&facts[pe]));
     }
-    WF_TRY(wf_session_gather(wf_pe.comm->session, WF_OK, &verdicts, err));
-    wf_nv.state.peer_atomics = !memchr(all, false, (size_t)wf_pe.count);
+    WF_TRY(wf_session_vote(wf_pe.comm->session, WF_OK, step, mine, &all, err));
+    wf_nv.state.peer_atomics = all;
     return WF_OK;
 }
 

@@ -3,7 +3,7 @@
 
 #include "api/nccl/api.h"
 #include "comm/announce.h"
-#include "comm/lone.h"
+#include "comm/short_path.h"
 
 static enum wf_cause check_buffer(const struct wf_comm *comm, const void *buffer, uint64_t bytes,
                                   const char *name, struct wf_error *err)
@@ -118,8 +118,8 @@ static ncclResult_t issue(const char *function, ncclComm_t handle, const struct 
     struct wf_comm *comm = NULL;
     struct wf_call call;
     enum wf_cause cause = accept_call(handle, request, &comm, &call, &err);
-    if (comm && wf_lone_suits(comm, &call)) {
-        cause = wf_lone_run(comm, &call, &err);
+    if (comm && wf_short_path_suits(comm, &call)) {
+        cause = wf_short_path_run(comm, &call, &err);
         wf_comm_release(comm);
         return cause == WF_OK ? ncclSuccess : wf_nccl_report(function, cause, &err);
     }

@@ -24,14 +24,6 @@ static bool can_map_windows(const struct wf_comm *comm)
            (!comm->device.gpu || comm->device.facts.shareable);
 }
 
-static bool is_alone_on_its_host(const struct wf_comm *comm)
-{
-    for (int rank = 0; rank < comm->ranks; rank++)
-        if (rank != comm->rank && !wf_session_is_remote(comm->session, rank))
-            return false;
-    return true;
-}
-
 /* NVIDIA's 2.28 has no such call, so that version is the sign of Weft's headers. */
 static void describe(struct wf_comm *comm, uint32_t version, struct all_properties *all)
 {
@@ -45,7 +37,7 @@ static void describe(struct wf_comm *comm, uint32_t version, struct all_properti
     out->nvmlDev = -1;
     out->deviceApiSupport = (ours || wf_device_layout_find(version)) &&
                             wf_device_api_check(comm, &why_not) == WF_OK &&
-                            (can_map_windows(comm) || is_alone_on_its_host(comm));
+                            (can_map_windows(comm) || wf_session_locals(comm->session).count == 1);
     out->multimemSupport =
         out->deviceApiSupport && comm->multicast.base && comm->multicast.ranks == comm->lsa_size;
     if (ours && out->deviceApiSupport)

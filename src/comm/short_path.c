@@ -1,11 +1,11 @@
-/* comm/lone.c: what a group does for its calls, for one that takes the CPU's short path. */
-#include "comm/lone.h"
+/* comm/short_path.c: what a group does for its calls, for one that takes the CPU's short path. */
+#include "comm/short_path.h"
 
 #include "comm/group.h"
 #include "cpu/lone.h"
 #include "diag/dump.h"
 
-bool wf_lone_suits(struct wf_comm *comm, const struct wf_call *call)
+bool wf_short_path_suits(struct wf_comm *comm, const struct wf_call *call)
 {
     const struct wf_signature *signature = &call->signature;
     return comm->fabric.medium == WF_HOST_MEMORY && !comm->observer && comm->ranks > 1 &&
@@ -13,7 +13,8 @@ bool wf_lone_suits(struct wf_comm *comm, const struct wf_call *call)
            !wf_group_is_open() && wf_comm_plan(comm, signature)->staged.protocol == WF_EAGER;
 }
 
-enum wf_cause wf_lone_run(struct wf_comm *comm, const struct wf_call *call, struct wf_error *err)
+enum wf_cause wf_short_path_run(struct wf_comm *comm, const struct wf_call *call,
+                                struct wf_error *err)
 {
     wf_calls_note(&comm->monitor.calls, &comm->planned, false);
     wf_comm_note_running(comm);
