@@ -50,7 +50,8 @@ enum wf_cause wf_directory_open(struct wf_directory *directory, struct wf_gpu_mo
     size_t table_at = links_at + (size_t)ranks * sizeof(struct weft_link);
     size_t records_at = wf_round_up(table_at + TABLE_BYTES, WF_LINE_BYTES);
     if (!directory->page)
-        WF_TRY(wf_page_take(module, sizeof(struct weft_watch) + (size_t)ranks * sizeof(uint64_t),
+        WF_TRY(wf_page_take(&module->pages,
+                            sizeof(struct weft_watch) + (size_t)ranks * sizeof(uint64_t),
                             &directory->page, err));
     if (!directory->buffer.base)
         WF_TRY(wf_buffer_create(&directory->buffer, device,
@@ -73,7 +74,7 @@ void wf_directory_destroy(struct wf_directory *directory)
 {
     wf_buffer_destroy(&directory->buffer);
     if (directory->page)
-        wf_page_return(directory->module, directory->page);
+        wf_page_return(&directory->module->pages, directory->page);
 }
 
 void *wf_directory_record(const struct wf_directory *directory, size_t slot)

@@ -62,8 +62,8 @@ enum wf_cause wf_gpu_engine_create(struct wf_gpu_engine *engine, const struct wf
     WF_TRY(wf_gpu_module_get(device->context, &engine->module, err));
     engine->first_call = (uint64_t)settings->first_call;
     /* The end of the status page takes what the host reads back. */
-    WF_TRY(wf_page_take(engine->module, wf_status_bytes((uint32_t)ranks) + WF_GPU_READ_BYTES,
-                        &engine->page, err));
+    WF_TRY(wf_page_take(&engine->module->pages,
+                        wf_status_bytes((uint32_t)ranks) + WF_GPU_READ_BYTES, &engine->page, err));
     WF_TRY(wf_order_create(&engine->order, settings->graph_mixing, err));
     engine->comm.status = engine->page->on_gpu;
     WF_TRY(
@@ -94,7 +94,7 @@ void wf_gpu_engine_destroy(struct wf_gpu_engine *engine)
     wf_view_destroy(&engine->gates);
     wf_order_destroy(&engine->order);
     if (engine->page)
-        wf_page_return(engine->module, engine->page);
+        wf_page_return(&engine->module->pages, engine->page);
 }
 
 /* Differs between communicators, so that what an earlier one left in the memory cannot pass. */

@@ -1,22 +1,12 @@
-/* gpu/module.c: loading the kernels, and the pool of pinned pages. */
+/* gpu/module.c: loading the kernels into a context once, and the set-up stream. */
 #include "gpu/module.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/lock.h"
 #include "gpu/arguments.h"
 #include "gpu/image.h"
-
-#define LEAST_PAGE_BYTES 4096
-#define PAGES_AT_ONCE 32
-#define BLOCK_BYTES ((size_t)PAGES_AT_ONCE * LEAST_PAGE_BYTES)
-
-struct page_block {
-    struct page_block *next;
-    struct wf_page pages[PAGES_AT_ONCE];
-};
 
 struct entry {
     struct wf_gpu_module module;
@@ -24,8 +14,6 @@ struct entry {
     wf_cu_id context_id;  /* unlike the handle, it changes when a device is reset */
     pthread_mutex_t lock; /* so that different GPUs load at the same time */
     bool loaded;
-    struct page_block *blocks;
-    struct wf_page *free_pages;
 };
 
 WF_DEFINE_LOCK(entries_lock)
@@ -39,6 +27,7 @@ static struct entry *find_entry(wf_cu_id context_id)
         entry = entry->next;
     if (!entry && (entry = calloc(1, sizeof *entry))) {
         pthread_mutex_init(&entry->lock, NULL);
+        pthread_mutex_init(&entry->module.pages.lock, NULL);
         entry->context_id = context_id;
         entry->next = entries;
         entries = entry;
@@ -126,75 +115,6 @@ bool wf_gpu_module_is_lost(const struct wf_gpu_module *module, wf_cu_context con
     wf_cu_id id;
     return WF_CU_CODE(cuCtxGetId, context, &id) != WF_CU_SUCCESS ||
            id != ((const struct entry *)module)->context_id;
-}
-
-/* The memory is ours and not the driver's, because the control thread goes on reading it after the
- * context has gone. It is shared, so that a fork cannot part it from the pages that the GPU sees.
- */
-static enum wf_cause pin_block(void **host, void **device, struct wf_error *err)
-{
-    *host = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (*host == MAP_FAILED)
-        return wf_fail_errno(err, "cannot map the status pages");
-    if (WF_CU(err, cuMemHostRegister, *host, BLOCK_BYTES, WF_CU_MEMHOSTREGISTER_DEVICEMAP) ==
-        WF_OK) {
-        if (WF_CU(err, cuMemHostGetDevicePointer, device, *host, 0) == WF_OK)
-            return WF_OK;
-        WF_CU_CODE(cuMemHostUnregister, *host);
-    }
-    munmap(*host, BLOCK_BYTES);
-    return err->cause;
-}
-
-static enum wf_cause add_pages(struct entry *entry, size_t bytes, struct wf_error *err)
-{
-    void *host, *device = NULL;
-    struct page_block *block = calloc(1, sizeof *block);
-    if (!block)
-        return wf_fail_memory(err, "a list of pages");
-    if (pin_block(&host, &device, err) != WF_OK) {
-        free(block);
-        return err->cause;
-    }
-    for (size_t i = 0; i < BLOCK_BYTES / bytes; i++) {
-        block->pages[i] = (struct wf_page){ entry->free_pages, (char *)host + i * bytes,
-                                            (char *)device + i * bytes, bytes };
-        entry->free_pages = &block->pages[i];
-    }
-    block->next = entry->blocks;
-    entry->blocks = block;
-    return WF_OK;
-}
-
-enum wf_cause wf_page_take(struct wf_gpu_module *module, size_t bytes, struct wf_page **out,
-                           struct wf_error *err)
-{
-    struct entry *entry = (struct entry *)module;
-    enum wf_cause cause = WF_OK;
-    bytes = wf_round_up(bytes, LEAST_PAGE_BYTES);
-    assert(bytes <= BLOCK_BYTES);
-    pthread_mutex_lock(&entry->lock);
-    struct wf_page **at = &entry->free_pages;
-    while (*at && (*at)->bytes != bytes)
-        at = &(*at)->next;
-    if (!*at && (cause = add_pages(entry, bytes, err)) == WF_OK)
-        at = &entry->free_pages;
-    if (*at) {
-        *out = *at;
-        *at = (*out)->next;
-        memset((*out)->memory, 0, bytes);
-    }
-    pthread_mutex_unlock(&entry->lock);
-    return cause;
-}
-
-void wf_page_return(struct wf_gpu_module *module, struct wf_page *page)
-{
-    struct entry *entry = (struct entry *)module;
-    pthread_mutex_lock(&entry->lock);
-    page->next = entry->free_pages;
-    entry->free_pages = page;
-    pthread_mutex_unlock(&entry->lock);
 }
 
 enum wf_cause wf_gpu_put(const struct wf_gpu_module *module, void *to, const void *data,

@@ -1,7 +1,5 @@
-/* nvshmem/launch.h: host and stream calls, as launches of the library's kernels.
- *
- * A stream call passes everything by value, so a graph can capture it. A host call is the same on a
- * stream of the library's, and a wait that the watcher can end. */
+/* nvshmem/launch.h: loading the library's kernels, and launching one. All needs the context
+ * current. */
 #pragma once
 #include "nvshmem/job.h"
 #include "nvshmem/kernels/arguments.h"
@@ -14,25 +12,36 @@ struct wf_nv_place {
     bool waits;   /* for its end */
 };
 
-/* These need the context current. The second also follows a start that failed, or none. */
+/* The second also follows a start that failed, or none. */
 enum wf_cause wf_nv_launch_start(struct wf_error *err);
 void wf_nv_launch_stop(void);
 
-/* Each fills in the `state` of its arguments. */
+enum wf_nv_kernel {
+    WF_NV_TRANSFER,
+    WF_NV_ERRAND,
+    WF_NV_COLLECTIVE,
+    WF_NV_SUM_F32,
+    WF_NV_SUM_F16,
+    WF_NV_SUM_BF16,
+    WF_NV_KERNEL_COUNT
+};
 
-/* The local side may be any memory of the host's or of this GPU's. */
-void wf_nv_transfer(struct wf_nv_place place, struct wf_nvshmem_transfer_arguments *arguments);
+/* Pinned: for results, and for memory that the GPU cannot reach. */
+#define WF_NV_BOUNCE_BYTES WF_MIB
+extern struct wf_view wf_nv_bounce;
 
-/* Gets one element of at most 8 bytes, and waits for it. */
-void wf_nv_get_element(struct wf_nv_place place, void *to, const void *from, uint32_t bytes,
-                       int pe);
+wf_cu_stream wf_nv_stream_of(struct wf_nv_place place);
 
-/* If it `fetches`, it waits and gives what the word held. */
-uint64_t wf_nv_errand(struct wf_nv_place place, struct wf_nvshmem_errand_arguments *arguments,
-                      bool fetches);
+/* For a kernel that moves so many bytes. A thread takes 8 of them. */
+uint32_t wf_nv_blocks_for(uint64_t bytes);
+uint32_t wf_nv_threads_for(uint64_t bytes);
 
-void wf_nv_collective(struct wf_nv_place place, struct wf_nvshmem_collective_arguments *arguments);
+/* Fills in the state, which comes first in every kernel's `arguments`. */
+void wf_nv_launch(struct wf_nv_place place, enum wf_nv_kernel kernel, uint32_t blocks,
+                  uint32_t threads, struct weft_nvshmem_state *arguments);
 
-/* For what the host has issued. */
-void wf_nv_fence(const char *call);
-void wf_nv_quiet(const char *call);
+/* Waits for the place's stream. */
+void wf_nv_await(struct wf_nv_place place);
+
+/* Ends a call that wf_nv_enter has opened, after that wait if the place `waits`. */
+void wf_nv_finish(struct wf_nv_place place, struct wf_cu_scope *scope);

@@ -9,7 +9,7 @@
 #include "control/control.h"
 #include "diag/ending.h"
 #include "nvshmem/buffers.h"
-#include "nvshmem/launch.h"
+#include "nvshmem/calls.h"
 #include "nvshmem/memory.h"
 #include "nvshmem/muster.h"
 #include "nvshmem/teams.h"

@@ -1,28 +1,16 @@
-/* nvshmem/memory.c: setting up the heap, and allocating from it. */
+/* nvshmem/memory.c: choosing the heap's kind, making it, and describing it to kernels. */
 #include "nvshmem/memory.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "comm/open_heap.h"
-#include "nvshmem/launch.h"
-#include "nvshmem/life.h"
+#include "nvshmem/allocation.h"
 #include "nvshmem/pieces.h"
-#include "nvshmem/units.h"
 #include "nvshmem/watcher.h"
-#include "shmem/blocks.h"
 
 static const char step[] = "making the symmetric heap";
 
-/* Addresses at which the program's own allocations are mapped. They stay a block of the heap. */
-struct berth {
-    struct wf_extent extent;
-    bool taken;
-};
-
-static struct wf_heap heap;
-static struct wf_blocks blocks;
-static WF_ARRAY(struct berth) berths;
+struct wf_heap wf_nv_heap;
 static struct wf_buffer tables;
 static bool is_open;
 
@@ -85,8 +73,8 @@ static enum wf_cause survey_gpus(uint64_t *least_bytes, struct wf_error *err)
 
 static char *start_of(int pe)
 {
-    char *base = heap.view.pinned_base ? heap.view.pinned_base : heap.view.base;
-    return wf_pe_is_mapped(pe) ? base + (uint64_t)wf_pe.slots[pe] * heap.view.stride : NULL;
+    char *base = wf_nv_heap.view.pinned_base ? wf_nv_heap.view.pinned_base : wf_nv_heap.view.base;
+    return wf_pe_is_mapped(pe) ? base + (uint64_t)wf_pe.slots[pe] * wf_nv_heap.view.stride : NULL;
 }
 
 char *wf_nv_heap_of(const void *at, int pe)
@@ -108,9 +96,9 @@ static enum wf_cause describe(uint64_t stages_at, struct wf_error *err)
     WF_TRY(wf_buffer_create(&tables, &wf_pe.comm->device, sizeof contents, err));
     struct tables *on_gpu = (struct tables *)tables.base;
     state->heap = start_of(wf_pe.me);
-    state->heap_bytes = heap.bytes;
+    state->heap_bytes = wf_nv_heap.bytes;
     state->near_heaps = start_of(first);
-    state->near_stride = heap.view.stride;
+    state->near_stride = wf_nv_heap.view.stride;
     state->near_first = first;
     state->near_count = (uint32_t)(end - first);
     state->heaps = on_gpu->heaps;
@@ -134,25 +122,24 @@ enum wf_cause wf_nv_memory_start(struct wf_error *err)
     uint64_t limit_bytes = !kind->grows                    ? (uint64_t)terms->static_bytes
                            : terms->most_bytes != WF_UNSET ? (uint64_t)terms->most_bytes
                                                            : gpu_bytes;
-    WF_TRY(wf_heap_create(&heap, kind, own_bytes + limit_bytes, err));
-    if (heap.bytes < own_bytes)
-        WF_TRY(wf_heap_grow(&heap, own_bytes, &grown, err));
+    WF_TRY(wf_heap_create(&wf_nv_heap, kind, own_bytes + limit_bytes, err));
+    if (wf_nv_heap.bytes < own_bytes)
+        WF_TRY(wf_heap_grow(&wf_nv_heap, own_bytes, &grown, err));
     if (!grown)
         return err->cause;
-    if (!wf_blocks_take(&blocks, (struct wf_extent){ 0, own_bytes }))
-        return wf_fail_memory(err, "the books of the symmetric heap");
+    WF_TRY(wf_nv_allocation_start(own_bytes, err));
     return describe(rooms_bytes, err);
 }
 
 enum wf_cause wf_nv_memory_open(struct wf_error *err)
 {
-    struct wf_heap_offer offer = { wf_nv.state.heap, heap.bytes, !wf_nv.state.peer_atomics,
+    struct wf_heap_offer offer = { wf_nv.state.heap, wf_nv_heap.bytes, !wf_nv.state.peer_atomics,
                                    wf_nv_ask_exit };
     bool has_links;
     WF_TRY(wf_open_heap(wf_pe.comm, &offer, &has_links, err));
     is_open = true;
     wf_log(WF_LOG_INFO, wf_pe.me, "NVSHMEM maps %d of %d PEs, with a %s heap in %s memory%s",
-           wf_pe.mapped, wf_pe.count, heap.kind->grows ? "growing" : "static",
+           wf_pe.mapped, wf_pe.count, wf_nv_heap.kind->grows ? "growing" : "static",
            wf_nv.terms.on_host ? "host" : "GPU",
            has_links && !wf_nv.state.peer_atomics ? "; atomics go by the network" : "");
     wf_nv.state.device = wf_pe.comm->device_api.directory.state;
@@ -170,215 +157,10 @@ void wf_nv_memory_stop(void)
 {
     wf_nv_pieces_unmap_all();
     if (wf_nv.has_lost_context)
-        wf_view_abandon(&heap.view);
+        wf_view_abandon(&wf_nv_heap.view);
     else
         wf_buffer_destroy(&tables);
     tables = (struct wf_buffer){ 0 };
-    wf_heap_destroy(&heap);
-    wf_blocks_destroy(&blocks);
-    berths.count = 0;
-}
-
-static void barrier(const char *call)
-{
-    wf_nv_gather(call, step, NULL, NULL, NULL, 0);
-}
-
-/* Opens a collective call. The comparison is its barrier. */
-static struct wf_cu_scope begin(const char *call, const char *doing, struct wf_nv_term first,
-                                struct wf_nv_term second)
-{
-    struct wf_cu_scope scope = wf_nv_enter(call);
-    wf_nv_quiet(call);
-    wf_nv_compare(call, doing, first, second);
-    return scope;
-}
-
-/* A barrier must follow before any PE uses the new bytes. */
-static void publish_size(const char *call)
-{
-    struct wf_error err;
-    wf_nv.state.heap_bytes = heap.bytes;
-    wf_open_heap_resize(wf_pe.comm, heap.bytes);
-    wf_nv_require(call, wf_nv_units_write(&err), &err);
-}
-
-static void take(const char *call, struct wf_extent block)
-{
-    if (!wf_blocks_take(&blocks, block))
-        wf_end_job(call, "free some memory", "cannot allocate the books of the symmetric heap");
-}
-
-/* The verdict is the same on all PEs. */
-static bool make_room(const char *call, uint64_t end, uint64_t bytes)
-{
-    struct wf_error err;
-    bool grown;
-    if (end <= heap.bytes)
-        return true;
-    wf_nv_require(call, wf_heap_grow(&heap, end, &grown, &err), &err);
-    if (grown)
-        publish_size(call);
-    barrier(call); /* If the refusal came from a dead peer, the job ends here. */
-    if (!grown)
-        wf_heap_refuse(call, bytes, err.what);
-    return grown;
-}
-
-static void *allocate(const char *call, uint64_t bytes, uint64_t alignment, bool zeroed)
-{
-    struct wf_error err;
-    struct wf_extent block = { .bytes = wf_heap_block_bytes(&heap, bytes) };
-    if (alignment > heap.kind->granule) {
-        wf_heap_refuse(call, bytes, "the alignment is larger than the heap's, which is 2 MiB");
-        return NULL;
-    }
-    block.offset = wf_blocks_find_room(&blocks, block.bytes, alignment);
-    if (!make_room(call, block.offset + block.bytes, bytes))
-        return NULL;
-    take(call, block);
-    if (zeroed) {
-        wf_nv_require(call, wf_nv_clear(wf_nv.state.heap + block.offset, bytes, &err), &err);
-        barrier(call);
-    }
-    return wf_nv.state.heap + block.offset;
-}
-
-void *wf_nv_allocate(const char *call, uint64_t bytes, uint64_t alignment, bool zeroed)
-{
-    wf_require_pe(call);
-    if (bytes == 0)
-        return NULL;
-    if (alignment == 0 || (alignment & (alignment - 1)))
-        wf_end_job(call, NULL, "the alignment is %" PRIu64 ", which is no power of two", alignment);
-    struct wf_cu_scope scope = begin(call, zeroed ? "in nvshmem_calloc" : "in nvshmem_malloc",
-                                     (struct wf_nv_term){ "the size", bytes },
-                                     (struct wf_nv_term){ "the alignment", alignment });
-    void *block = allocate(call, bytes, alignment, zeroed);
-    wf_cu_leave(&scope);
-    return block;
-}
-
-static uint64_t offset_of(const void *at)
-{
-    return (uintptr_t)at - (uintptr_t)wf_nv.state.heap;
-}
-
-static struct berth *berth_at(uint64_t offset)
-{
-    for (size_t i = 0; i < berths.count; i++)
-        if (berths.items[i].extent.offset == offset)
-            return &berths.items[i];
-    return NULL;
-}
-
-void wf_nv_free(const char *call, void *block)
-{
-    if (!block || wf_ending_has_begun())
-        return;
-    wf_require_pe(call);
-    uint64_t offset = offset_of(block);
-    if (offset == 0 || wf_blocks_size(&blocks, offset) == 0 || berth_at(offset))
-        wf_end_job(call, "pass an address that an allocation gave, and free it only once",
-                   "%p is not a block of the symmetric heap", block);
-    struct wf_cu_scope scope =
-        begin(call, "in nvshmem_free", (struct wf_nv_term){ "the block's offset", offset },
-              (struct wf_nv_term){ 0 });
-    wf_blocks_free(&blocks, offset);
-    wf_cu_leave(&scope);
-}
-
-/* A vacant one that is large enough, or else NULL. */
-static struct berth *find_berth(uint64_t bytes, uint64_t wish)
-{
-    struct berth *best = NULL;
-    for (size_t i = 0; i < berths.count; i++) {
-        struct berth *berth = &berths.items[i];
-        if (berth->taken || berth->extent.bytes < bytes)
-            continue;
-        if (berth->extent.offset == wish)
-            return berth;
-        best = best && best->extent.bytes <= berth->extent.bytes ? best : berth;
-    }
-    return best;
-}
-
-static enum wf_cause export_allocation(void *start, uint64_t bytes, struct wf_nv_piece *piece,
-                                       struct wf_error *err)
-{
-    static const char advice[] =
-        "pass a whole allocation from cuMemCreate, shareable as the heap is";
-    wf_cu_memory memory;
-    void *base;
-    size_t capacity;
-    if (!heap.kind->grows)
-        return wf_fail(err, WF_USAGE, WF_THIS_RANK, NULL,
-                       "only a heap that grows can take it; unset NVSHMEM_DISABLE_CUDA_VMM and "
-                       "NVSHMEM_HEAP_KIND");
-    if (WF_CU_CODE(cuMemGetAddressRange, &base, &capacity, start) != WF_CU_SUCCESS ||
-        base != start || capacity != bytes ||
-        WF_CU_CODE(cuMemRetainAllocationHandle, &memory, start) != WF_CU_SUCCESS)
-        return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, NULL,
-                       "no allocation of %" PRIu64 " bytes is mapped at %p; %s", bytes, start,
-                       advice);
-    enum wf_cause cause = wf_nv_piece_export(memory, piece, err);
-    WF_CU_CODE(cuMemRelease, memory);
-    return cause == WF_OK ? WF_OK
-                          : wf_fail(err, cause, WF_THIS_RANK, NULL, "%s; %s", err->what, advice);
-}
-
-static struct berth *add_berth(const char *call, uint64_t bytes)
-{
-    struct berth berth = { .extent = { heap.bytes, bytes } };
-    if (!WF_ARRAY_RESERVE(berths, 1))
-        wf_end_job(call, "free some memory", "cannot allocate the books of the symmetric heap");
-    take(call, berth.extent);
-    heap.bytes += bytes;
-    publish_size(call);
-    berths.items[berths.count] = berth;
-    return &berths.items[berths.count++];
-}
-
-void *wf_nv_adopt(const char *call, void *start, uint64_t bytes, const void *wish)
-{
-    struct wf_nv_piece piece = { .fd = -1 };
-    struct wf_error err;
-    bool mapped;
-    uint64_t wished = wish ? offset_of(wish) : 0;
-    struct wf_cu_scope scope =
-        begin(call, "registering symmetric memory", (struct wf_nv_term){ "the size", bytes },
-              (struct wf_nv_term){ "the preferred offset", wished });
-    uint64_t whole = wf_round_up(wf_min(bytes, heap.limit_bytes), heap.kind->granule);
-    struct berth *berth = find_berth(whole, wished);
-    enum wf_cause cause = export_allocation(start, whole, &piece, &err);
-    if (cause == WF_OK && !berth && whole > heap.limit_bytes - heap.bytes)
-        cause = wf_fail(&err, WF_SYSTEM, WF_THIS_RANK, NULL, "the heap has no addresses left");
-    uint64_t offset = berth ? berth->extent.offset : heap.bytes;
-    wf_nv_require(call, wf_nv_pieces_map(&heap, cause, &piece, offset, whole, &mapped, &err), &err);
-    if (mapped)
-        (berth ? berth : add_berth(call, whole))->taken = true;
-    barrier(call);
-    if (!mapped)
-        wf_heap_refuse(call, bytes, err.what);
-    wf_cu_leave(&scope);
-    return mapped ? wf_nv.state.heap + offset : NULL;
-}
-
-bool wf_nv_disown(const char *call, void *alias, uint64_t bytes)
-{
-    struct wf_error err;
-    struct wf_cu_scope scope = wf_nv_enter(call);
-    struct berth *berth = berth_at(offset_of(alias));
-    wf_nv_require(call, WF_CU(&err, cuCtxSynchronize, ), &err);
-    wf_nv_quiet(call);
-    wf_nv_compare(call, "unregistering symmetric memory",
-                  (struct wf_nv_term){ "the offset", berth ? berth->extent.offset : 0 },
-                  (struct wf_nv_term){ "the size", bytes });
-    bool found = berth && berth->taken;
-    if (found) {
-        wf_nv_pieces_unmap(berth->extent.offset);
-        berth->taken = false;
-    }
-    wf_cu_leave(&scope);
-    return found;
+    wf_heap_destroy(&wf_nv_heap);
+    wf_nv_allocation_stop();
 }

@@ -1,6 +1,9 @@
 /* nvshmem/memory.h: the symmetric heap. It starts with the teams' rooms and the stages. */
 #pragma once
 #include "nvshmem/job.h"
+#include "shmem/heap.h"
+
+extern struct wf_heap wf_nv_heap;
 
 /* The steps of the start and of the end, in order. They need the context current, and the last two
  * also follow a start that failed, or none. */
@@ -21,15 +24,3 @@ static inline bool wf_nv_heap_holds(const void *at, uint64_t bytes)
 
 /* Where this PE reaches a symmetric address on `pe`; NULL if that PE is not mapped. */
 char *wf_nv_heap_of(const void *at, int pe);
-
-/* The rest is collective, and includes a barrier unless it has nothing to do. When there is no
- * room, all PEs get NULL. */
-
-void *wf_nv_allocate(const char *call, uint64_t bytes, uint64_t alignment, bool zeroed);
-void wf_nv_free(const char *call, void *block);
-
-/* Maps an allocation of the program's into the heap: at `wish` if that is free for it. */
-void *wf_nv_adopt(const char *call, void *start, uint64_t bytes, const void *wish);
-
-/* False, on all PEs, unless `alias` came from that. */
-bool wf_nv_disown(const char *call, void *alias, uint64_t bytes);

@@ -33,17 +33,11 @@ struct wf_nv_team *wf_nv_team_require(const char *call, int handle);
 /* -1 for a PE that is no member. */
 int wf_nv_team_rank_of(const struct wf_nv_team *team, int pe);
 
-/* The three that follow give the same result on all members, and WF_NV_NO_TEAM after an error and
- * to a PE that is left out. */
-
-/* Collective over `parent`. PEs that name different teams make several at once. */
-enum wf_cause wf_nv_team_split(const char *call, int parent, int start, int stride, int size,
-                               int *out, struct wf_error *err);
-enum wf_cause wf_nv_team_split_2d(const char *call, int parent, int width, int *row, int *column,
-                                  struct wf_error *err);
-
-/* Collective over the `size` PEs that pass this `id`. */
-enum wf_cause wf_nv_team_form(const char *call, uint64_t id, int size, int rank, int *out,
-                              struct wf_error *err);
+/* The local halves of making a team, with the context current. The first gives a free handle whose
+ * room is ready for the peers' first step, or WF_NV_NO_TEAM. The second takes those of all members,
+ * by rank, and fails unless each has one. */
+int wf_nv_team_prepare(const char *call);
+enum wf_cause wf_nv_team_settle(const char *call, const struct wf_nv_team *team, const int *handles,
+                                int *out, struct wf_error *err);
 
 void wf_nv_team_destroy(const char *call, int handle);

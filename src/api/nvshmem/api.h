@@ -2,7 +2,8 @@
 #pragma once
 #include <nvshmem_host.h>
 
-#include "nvshmem/launch.h"
+#include "nvshmem/calls.h"
+#include "nvshmem/transfers.h"
 
 /* Logs a failure of `call`, and gives NVSHMEM's code. */
 int wf_nv_report(const char *call, enum wf_cause cause, const struct wf_error *err);

@@ -1,6 +1,7 @@
 /* api/nvshmem/memory.c: the symmetric heap, and registered buffers. */
 #include "nvshmem/memory.h"
 #include "api/nvshmem/api.h"
+#include "nvshmem/allocation.h"
 #include "nvshmem/buffers.h"
 #include "nvshmem/life.h"
 

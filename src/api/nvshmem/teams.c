@@ -1,6 +1,6 @@
 /* api/nvshmem/teams.c: making, asking about and destroying teams. */
-#include "nvshmem/teams.h"
 #include "api/nvshmem/api.h"
+#include "nvshmem/splits.h"
 
 static_assert((int)NVSHMEM_TEAM_SHARED == WF_NV_SHARED && (int)NVSHMEMX_TEAM_NODE == WF_NV_NODE &&
                   (int)NVSHMEMX_TEAM_SAME_MYPE_NODE == WF_NV_SAME_RANK &&
