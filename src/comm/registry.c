@@ -176,11 +176,12 @@ void wf_registry_hold(struct wf_comm *comm)
 void wf_registry_let_go(struct wf_comm *comm, bool captured)
 {
     pthread_mutex_lock(&comm->lock);
+    comm->window_users--;
     for (struct wf_window_entry *entry = comm->windows; entry; entry = entry->next) {
         entry->captured |= captured && entry->located;
-        entry->located = false;
+        entry->located &=
+            comm->window_users > 0; /* It may be another holder that has captured it. */
     }
-    comm->window_users--;
     pthread_mutex_unlock(&comm->lock);
 }
 

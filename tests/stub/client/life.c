@@ -217,9 +217,18 @@ void run_deregister_under_graph(struct team *team)
     long without_windows = stub_held();
     check_nccl(windows_register(team, 2), "registration");
     graphs_begin(team, 0);
+    NCCL(ncclGroupStart());
     call_issue(team, window_sum);
+    EACH_RANK (rank, team) /* These hold the windows too, and are not captured. */
+        NCCL(ncclSignal(rank->number, 0, 0, 0, rank->comm, rank->streams[1]));
+    NCCL(ncclGroupEnd());
     graphs_end(team, 0, 0);
+    EACH_RANK (rank, team)
+        CU(cuStreamSynchronize(rank->streams[1]));
     windows_deregister(team);
+    call_prepare(team, window_sum, 0);
+    graphs_launch(team, 0, 0);
+    call_verify(team, window_sum, 0, 1);
     graphs_destroy(team);
     for (time_t start = time(NULL); stub_held() > without_windows;) {
         void *memory;
