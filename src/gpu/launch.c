@@ -197,8 +197,8 @@ static enum wf_cause prepare(struct wf_gpu_task *task, struct wf_error *err)
     uint32_t most_lanes = task->engine->most_blocks * WF_MAX_BLOCK_LANES;
     if (task->work.lane_count > most_lanes)
         return wf_fail(err, WF_USAGE, WF_THIS_RANK, "spread them over several groups",
-                       "a group sends to and receives from %u peers, counting each direction, and "
-                       "at most %u can be served together",
+                       "the sends and receives of a group need %u lanes, one for each peer and "
+                       "direction, and this rank's thread blocks serve at most %u",
                        task->work.lane_count, most_lanes);
     if (task->engine->tours)
         WF_TRY(wf_gpu_tours_plan(task->engine->tours, &task->work, &task->itinerary, err));

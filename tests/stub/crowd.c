@@ -18,6 +18,19 @@ static void finish(ncclResult_t result)
     CHECK(result == ncclSuccess && cuStreamSynchronize(NULL) == CUDA_SUCCESS);
 }
 
+/* With a single block, there are too few lanes for that. Nothing is sent. */
+static void exchange_with_all(ncclComm_t comm, int rank, int ranks, const int *in, int *out)
+{
+    CHECK(!ncclGroupStart());
+    for (int peer = 0; peer < ranks; peer++)
+        if (peer != rank)
+            CHECK(!ncclSend(in + peer, 1, ncclInt, peer, comm, NULL) &&
+                  !ncclRecv(out + peer, 1, ncclInt, peer, comm, NULL));
+    CHECK(ncclGroupEnd() == ncclInvalidUsage);
+    if (rank == 0)
+        puts(ncclGetLastError(comm));
+}
+
 int main(void)
 {
     ncclComm_t comm;
@@ -38,6 +51,7 @@ int main(void)
     for (int peer = 0; peer < ranks; peer++)
         CHECK(out[peer] == 1000 * peer);
 
+    exchange_with_all(comm, rank, ranks, in, out);
     int opposite = ranks - 1 - rank;
     CHECK(!ncclGroupStart() && !ncclSend(in, 1, ncclInt, opposite, comm, NULL) &&
           !ncclRecv(out, 1, ncclInt, opposite, comm, NULL));
