@@ -84,7 +84,7 @@ static const char *obstacle(const struct survey *survey, enum wf_medium medium)
         return survey->gpu_count ? "needs WEFT_DEVICE=cpu, since there is a GPU" : NULL;
     if (survey->gpu_count == 0)
         return survey->settings.device == WF_DEVICE_CPU ? "WEFT_DEVICE=cpu" : "no GPU";
-    if (wf_gpu_image_bytes() == 0)
+    if (!wf_gpu_has_kernels())
         return "this build has no kernels";
     if (medium == WF_PINNED_MEMORY)
         return NULL;
@@ -99,7 +99,7 @@ static void print_text(const struct survey *survey, bool verbose)
     printf("Weft       %s, with the interface of NCCL %d.%d.%d\n", WEFT_VERSION, NCCL_MAJOR,
            NCCL_MINOR, NCCL_PATCH);
     printf("Library    %s\n", survey->library);
-    printf("Kernels    %s\n", wf_gpu_image_bytes() ? "built in" : "none (built without nvcc)");
+    printf("Kernels    %s\n", wf_gpu_has_kernels() ? "built in" : "none (built without nvcc)");
     printf("SIMD       %s\n", simd_name(survey));
     if (wf_cu.version)
         printf("Driver     CUDA %d.%d\n", wf_cu.version / 1000, wf_cu.version % 1000 / 10);
@@ -178,7 +178,7 @@ static void print_json(const struct survey *survey)
     wf_json_string(&json, "version", WEFT_VERSION);
     wf_json_integer(&json, "nccl_version", NCCL_VERSION_CODE);
     wf_json_string(&json, "library", survey->library);
-    wf_json_bool(&json, "kernels", wf_gpu_image_bytes() > 0);
+    wf_json_bool(&json, "kernels", wf_gpu_has_kernels());
     wf_json_string(&json, "simd", simd_name(survey));
     if (wf_cu.version)
         wf_json_integer(&json, "driver_version", wf_cu.version);

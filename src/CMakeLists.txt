@@ -48,6 +48,7 @@ endif()
 
 if(WEFT_KERNEL_IMAGE)
   add_dependencies(weft_gpu weft_kernels)
+  set_source_files_properties(gpu/image.c PROPERTIES COMPILE_DEFINITIONS WF_HAVE_KERNELS)
   set_source_files_properties(gpu/image.S PROPERTIES OBJECT_DEPENDS ${WEFT_KERNEL_IMAGE}
                               COMPILE_DEFINITIONS WF_KERNEL_IMAGE="${WEFT_KERNEL_IMAGE}")
 endif()

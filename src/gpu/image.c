@@ -1,9 +1,11 @@
-/* gpu/image.c: the size of the embedded kernels. */
+/* gpu/image.c: whether there are kernels. Asking does not link them in. */
 #include "gpu/image.h"
 
-#include <stdint.h>
-
-size_t wf_gpu_image_bytes(void)
+bool wf_gpu_has_kernels(void)
 {
-    return (uintptr_t)wf_gpu_image_end - (uintptr_t)wf_gpu_image;
+#ifdef WF_HAVE_KERNELS
+    return true;
+#else
+    return false;
+#endif
 }

@@ -1,8 +1,8 @@
 /* gpu/image.h: the compiled kernels, embedded in the library. */
 #pragma once
-#include <stddef.h>
+#include <stdbool.h>
 
-extern const unsigned char wf_gpu_image[], wf_gpu_image_end[];
+extern const unsigned char wf_gpu_image[];
 
-/* 0 in a build without nvcc. */
-size_t wf_gpu_image_bytes(void);
+/* False in a build without nvcc, and then the image is empty. */
+bool wf_gpu_has_kernels(void);

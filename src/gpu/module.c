@@ -95,7 +95,7 @@ enum wf_cause wf_gpu_module_get(wf_cu_context context, struct wf_gpu_module **ou
                                 struct wf_error *err)
 {
     wf_cu_id context_id;
-    if (wf_gpu_image_bytes() == 0)
+    if (!wf_gpu_has_kernels())
         return wf_fail(err, WF_CUDA, WF_THIS_RANK,
                        "rebuild with nvcc on PATH, or set WEFT_DEVICE=cpu",
                        "this machine has a GPU, but Weft was built without its kernels");

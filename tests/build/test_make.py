@@ -13,6 +13,16 @@ int main(void) { return printf("%s %s", WEFT_VERSION, weft_version()) < 0; }
 """
 
 
+def test_only_the_libraries_that_launch_kernels_carry_them():
+    image = BUILD / "kernels.fatbin"
+    if not image.exists():
+        pytest.skip("this build has no GPU kernels")
+    start = image.read_bytes()[:4096]
+    files = [BUILD / "bin/weft", *(BUILD / "lib/weft").glob("*.so.*")]
+    carriers = {file.name for file in files if start in file.read_bytes()}
+    assert carriers == {"libnccl.so.2", "libnvshmem_host.so.3"}
+
+
 def test_install_shadows_no_other_library(prefix):
     installed = {str(file.relative_to(prefix)) for file in prefix.rglob("*") if file.is_file()}
     headers = (ROOT / "include").rglob("*.*h")
