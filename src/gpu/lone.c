@@ -214,6 +214,7 @@ static bool prepare_stream(const struct wf_gpu_engine *engine,
     if (collective->direct.phase_count > 0 || plan->rounds > 1 ||
         !is_aligned(collective, sizeof(uint32_t)))
         return false;
+    assert(plan->slack == 1 && wf_plan_beats(plan) >= 2);
     out->kernel = vectors ? engine->module->stream_kernel : engine->module->stream_words;
     out->threads =
         wf_lone_threads(plan->piece_bytes / (vectors ? WF_GPU_VECTOR_BYTES : sizeof(uint32_t)),
@@ -270,6 +271,7 @@ static bool prepare_pass(const struct wf_gpu_engine *engine, const struct wf_wor
     }
     if (bits % WF_GPU_VECTOR_BYTES != 0)
         return false;
+    assert(work->lane_count == 0 || engine->comm.mesh.layout.rings[WF_TRANSFER_TRAFFIC].slots >= 3);
     struct wf_pass_arguments *arguments = &out->arguments.pass;
     *arguments = (struct wf_pass_arguments){ .comm = engine->comm, .stamps = stamps };
     memcpy(arguments->transfers, work->transfers, work->transfer_count * sizeof *work->transfers);
@@ -314,6 +316,7 @@ void wf_lone_prepare_sums(const struct wf_gpu_engine *engine, const struct wf_co
     const struct wf_layout *layout = &engine->comm.mesh.layout;
     struct wf_sums_arguments *arguments = &out->arguments.sums;
     uint64_t channels = 0, longest = 0, longest_piece = 0;
+    assert(layout->eager_bytes <= UINT16_MAX);
     *arguments = (struct wf_sums_arguments){ .count = count };
     describe_cells(engine, sums, NULL, &arguments->common);
     arguments->common.scale = 1.0F / (float)layout->ranks;

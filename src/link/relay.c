@@ -169,7 +169,7 @@ enum wf_cause wf_relay_create(const struct wf_relay_request *request, struct wf_
     struct wf_relay *relay =
         calloc(1, sizeof *relay + request->layout.slots * sizeof *relay->origins);
     if (!relay) {
-        wf_fail_memory(err, "the state of the proxy");
+        wf_fail_memory(err, "the state of the relay");
         goto fail;
     }
     relay->request = *request;

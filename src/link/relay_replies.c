@@ -77,7 +77,7 @@ bool wf_relay_take_credit(struct wf_relay *relay, int rank, uint64_t credit)
         return false;
     bool moved = served > news->served;
     if (moved)
-        weft_store_release(&news->served, served); /* Pairs with weft_link_has_served. */
+        weft_store_release(&news->served, served); /* Pairs with weft_news_reaches. */
     if (news->freed < peer->asked_until) {
         enter_replies(relay, rank, served);
         freed = first_needed(relay, rank, news->freed);
@@ -87,6 +87,6 @@ bool wf_relay_take_credit(struct wf_relay *relay, int rank, uint64_t credit)
     if (freed == news->freed)
         return moved;
     clear_slots(relay, rank, news->freed, freed);
-    weft_store_release(&news->freed, freed); /* Pairs with weft_link_has_freed. */
+    weft_store_release(&news->freed, freed); /* Pairs with weft_news_reaches. */
     return true;
 }

@@ -176,6 +176,44 @@ CASE(signals_and_counters)
     self.sync();
 }
 
+struct Side {
+    ncclDevComm comm;
+    ncclSymPtr<uint64_t> cells;
+};
+
+/* Odd lanes put three times as often, so that the counts of the two inboxes differ. */
+__global__ void poll_both(Side even, Side odd, int *verdict)
+{
+    const Side &side = threadIdx.x % 2 ? odd : even;
+    const int puts = threadIdx.x % 2 ? 3 : 1, rank = side.comm.rank;
+    const ncclGin gin(side.comm, 0);
+    for (int round = 1; round <= 8; round++) {
+        const ncclSymPtr<uint64_t> cell = side.cells + 32 * round + threadIdx.x;
+        for (int i = 0; i < puts; i++)
+            gin.putValue(ncclTeamWorld(side.comm), !rank, cell, mix(rank, round, threadIdx.x),
+                         ncclGin_SignalInc{ 0 });
+        while (gin.readSignal(0) < 16u * puts * round) {
+        }
+        ncclCoopWarp().sync();
+    }
+    for (int round = 1; round <= 8; round++)
+        CHECK(side.cells.localPtr()[32 * round + threadIdx.x] == mix(!rank, round, threadIdx.x));
+    gin.flush(ncclCoopThread());
+}
+
+CASE(two_communicators_in_one_warp)
+{
+    ncclDevCommRequirements wanted = {};
+    wanted.ginSignalCount = 1;
+    Rank twin = self;
+    NCCL(ncclCommSplit(self.comm, 0, self.rank, &twin.comm, nullptr));
+    const Side even = { self.device(wanted), self.window(4096).handle };
+    const Side odd = { twin.device(wanted), twin.window(4096).handle };
+    poll_both<<<1, 32, 0, self.stream>>>(even, odd, self.verdict);
+    twin.sync();
+    twin.finish();
+}
+
 /* A barrier of the world alone also says that its members' puts have landed. */
 __global__ void meet_often(ncclDevComm comm, ncclGinBarrierHandle handle, ncclSymPtr<int> cells,
                            int *verdict)

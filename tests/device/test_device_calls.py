@@ -50,6 +50,11 @@ def test_gin_keeps_its_order_in_rings_that_are_always_full(device):
     assert not run_cases(device, "ab", *GIN, ordering(device, 5), WEFT_QUEUE_SLOTS=4)
 
 
+@everywhere
+def test_the_lanes_of_a_warp_may_poll_different_communicators(device):
+    assert not run_cases(device, "ab", "two_communicators_in_one_warp")
+
+
 @pytest.mark.parametrize("hosts", ["aa", "ab"])
 def test_kernels_that_wait_need_no_mover(hosts):
     assert not run_cases("stub", hosts, *GIN, "ordering", STUB_STARVED="wf_move")

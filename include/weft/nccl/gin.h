@@ -200,7 +200,7 @@ template <unsigned BackendMask> struct ncclGin_BackendMask {
         if (!context().has_signal(signal))
             return 0;
         if (context().is_networked()) /* The caller may be polling. */
-            WEFT_AFAR(weft::land)(context().state(), { weft::active_lanes() }, true);
+            WEFT_AFAR(weft::land)(context().state(), weft::alone(), true);
         weft::pause();
         return weft::low_bits(context().value_of(signal, order), bits);
     }

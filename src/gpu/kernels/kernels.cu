@@ -1,6 +1,5 @@
 /* gpu/kernels/kernels.cu: the entry points. The headers of their arguments say what each
  * one does. */
-#include "gpu/kernels/collectives.cuh"
 #include "gpu/kernels/gate.cuh"
 #include "gpu/kernels/mover.cuh"
 #include "gpu/kernels/multicast.cuh"
@@ -13,7 +12,7 @@
 #include "gpu/kernels/sums.cuh"
 #include "gpu/kernels/swap.cuh"
 #include "gpu/kernels/tours.cuh"
-#include "gpu/kernels/transfers.cuh"
+#include "gpu/kernels/work.cuh"
 
 WF_KERNEL_OF(WF_MAX_WIDE_THREADS, wf_sum_f32, wf_sum_arguments)
 {
@@ -78,43 +77,6 @@ WF_KERNEL(wf_pass, wf_pass_arguments)
     run_lone(arguments, pass_lane);
 }
 
-/* False if the block gave up. */
-WF_INLINE bool run_work(const wf_run_arguments &arguments)
-{
-    const wf_gpu_comm &comm = arguments.comm;
-    auto *calls = (const wf_collective *)(arguments.uploaded ? (const void *)arguments.uploaded
-                                                             : (const void *)arguments.work);
-    const wf_collective *end = calls + arguments.collective_count;
-    const bool has_lanes = wf_block() < arguments.lane_count,
-               watcher = warp_number() == WATCHER_WARP;
-    Transfers<MappedLinks> transfers = { comm, { comm }, (const wf_transfer *)end };
-    Channel<DEPTH> channel = { comm, comm.state->calls[wf_block()], comm.state->beats[wf_block()] };
-    bool good = !wf_load_relaxed(&comm.state->dead);
-    if (has_lanes)
-        stamp_begin(arguments.stamps, arguments.collective_count);
-    if (has_lanes && watcher)
-        transfers.open((const wf_lane *)(transfers.transfers + arguments.transfer_count),
-                       arguments.lane_count);
-
-    /* One more turn than there are collectives, for the rest of the transfers. */
-    for (const wf_collective *call = calls; call < end + has_lanes; call++) {
-        if (call < end && wf_block() >= call->staged.channels)
-            continue;
-        if (call < end) {
-            stamp_begin(arguments.stamps, (uint32_t)(call - calls));
-            channel.begin(*call, good);
-        }
-        if (has_lanes && !wf_block_any(!good))
-            good = transfers.run(call < end ? &board().header : nullptr, channel.call,
-                                 [&] { return channel.absentee(); });
-        if (wf_block_any(!good) || (call < end && !channel.run()))
-            return false;
-        stamp_end(arguments.stamps, (uint32_t)(call - calls));
-    }
-    channel.save();
-    return true;
-}
-
 WF_KERNEL(wf_run, wf_run_arguments)
 {
     wf_await_earlier_kernel();
@@ -129,19 +91,6 @@ WF_KERNEL(wf_run, wf_run_arguments)
         verdict = run_work(arguments) ? DONE : FAILED;
     if (verdict == FAILED && wf_thread() == 0)
         hold_stream(arguments.comm);
-}
-
-WF_INLINE bool run_deep(const wf_deep_arguments &arguments)
-{
-    const wf_gpu_comm &comm = arguments.comm;
-    Channel<GREAT_DEPTH> channel = { comm, comm.state->calls[wf_block()],
-                                     comm.state->beats[wf_block()] };
-    const bool good = !wf_load_relaxed(&comm.state->dead);
-    channel.begin(arguments.collective, good);
-    if (wf_block_any(!good) || !channel.run())
-        return false;
-    channel.save();
-    return true;
 }
 
 WF_KERNEL(wf_run_deep, wf_deep_arguments)

@@ -50,6 +50,7 @@ struct RoutedChannel {
     /* For all threads. */
     WF_DEVICE void join_team()
     {
+        static_assert(sizeof(wf_gpu_team) <= WF_MAX_THREADS * sizeof(uint64_t), "a word a thread");
         if (wf_thread() < sizeof(wf_gpu_team) / sizeof(uint64_t))
             ((uint64_t *)&annex().team)[wf_thread()] =
                 wf_load_relaxed((const uint64_t *)&routes.teams[step.tier] + wf_thread());
