@@ -36,7 +36,7 @@ static void warn_beside_rdma_ports(const struct wf_comm *comm, const struct wf_n
     struct wf_error why;
     enum wf_distance level = WF_ANY_DISTANCE;
     wf_distance_parse(comm->settings.gdr_level, &level);
-    if (level == WF_SAME_DEVICE || strcmp(wf_net_name(net), "TCP") == 0)
+    if (level == WF_SAME_DEVICE || !wf_net_offloads(net))
         return;
     /* Without a survey, any port may be one that manages a switch. */
     wf_rdma_count(&ports,

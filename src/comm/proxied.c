@@ -2,7 +2,6 @@
 #include "comm/proxied.h"
 
 #include <sched.h>
-#include <string.h>
 
 #include "comm/gpudirect.h"
 #include "control/control.h"
@@ -13,9 +12,10 @@
 
 static const char step[] = "connecting the GPUs of different hosts";
 
-/* How many threads this rank would have, if the network turns out to be TCP and if not. */
+/* How many threads this rank would have, if they turn out to copy the bytes and if an adapter does.
+ */
 struct wish {
-    int32_t over_tcp, otherwise;
+    int32_t copying, offloaded;
 };
 
 static struct wish make_wish(const struct wf_comm *comm)
@@ -34,11 +34,11 @@ static struct wish make_wish(const struct wf_comm *comm)
 
 static int count_threads(const struct wf_comm *comm, const struct wish *wishes)
 {
-    bool tcp = strcmp(wf_net_name(comm->monitor.net), "TCP") == 0;
+    bool offloads = wf_net_offloads(comm->monitor.net);
     uint64_t threads =
         wf_min(comm->fabric.layout.rings[WF_COLLECTIVE_TRAFFIC].channels, WF_MAX_QUEUES);
     for (const struct wish *wish = wishes; wish < wishes + comm->ranks; wish++)
-        threads = wf_clamp((uint64_t)(tcp ? wish->over_tcp : wish->otherwise), 1, threads);
+        threads = wf_clamp((uint64_t)(offloads ? wish->offloaded : wish->copying), 1, threads);
     return (int)threads;
 }
 

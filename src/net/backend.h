@@ -12,6 +12,8 @@
 #include "net/diversion.h"
 #include "net/twin.h"
 
+#define WF_RELEASE_ADVICE "check that both run the same release of Weft"
+
 /* For twin.h, which has the contracts. */
 struct wf_twin_backend {
     enum wf_distance (*distance)(const struct wf_net *net, const char *gpu);
@@ -27,6 +29,8 @@ struct wf_backend {
     /* Peers get nowhere unless this rank drives it. A thread then does so while the rank is away.
      */
     bool tended;
+
+    bool offloads;
 
     /* Local. `wanted` says that the user asked for it by name. Gives a state of zeros but for its
      * own part, or with WF_OK leaves *out NULL if the machine has nothing for it. */
@@ -112,6 +116,18 @@ enum wf_cause wf_net_tell(struct wf_net *net, int peer, const void *body, size_t
  * peer turns out to have left, with the first `why` that was given. It may be NULL, and goes on
  * from "the connection between A and B has failed: ". */
 void wf_net_cut(struct wf_net *net, int peer, const struct wf_error *why);
+
+/* Takes the control lock. */
+bool wf_net_has_left(const struct wf_net *net, int peer);
+
+/* How long a peer may give no answer, and how long a test write may take. */
+uint64_t wf_net_patience_ns(const struct wf_net *net);
+uint64_t wf_net_test_patience_ns(const struct wf_net *net);
+
+static inline struct wf_rank_name wf_net_rank_name(const struct wf_net *net, int rank)
+{
+    return wf_member_name(wf_session_member(net->request.session, rank), rank);
+}
 
 /* Says that some puts of `peer` have landed. */
 static inline void wf_net_note_arrival(struct wf_net *net, int peer)

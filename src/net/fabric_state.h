@@ -72,6 +72,14 @@ void wf_fabric_close_endpoint(struct wf_fabric_net *net);
 enum wf_cause wf_fabric_register_local(struct wf_fabric_net *net, void *base, size_t bytes,
                                        struct fid_mr **out, struct wf_error *err);
 
+/* The carrier's and the back end's functions of these names. */
+bool wf_fabric_post(struct wf_porter *porter, struct wf_load *load);
+bool wf_fabric_receive(struct wf_net *common);
+uint64_t wf_fabric_prepare_sleep(struct wf_net *common);
+
+/* Returns libfabric's code for a failure that will last. */
+ssize_t wf_fabric_post_inboxes(struct wf_fabric_net *net);
+
 /* WF_OK if `code`, which `call` returned, is 0. */
 enum wf_cause wf_fabric_check(const struct wf_fabric_net *net, const char *call, ssize_t code,
                               struct wf_error *err);

@@ -1,6 +1,7 @@
 /* net/foreign.c: guards around the start of other people's libraries. */
 #include "net/foreign.h"
 
+#include <assert.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/lock.h"
 #include "base/portable.h"
 
+#define MOST_DESCRIPTORS 128
 #define SPARE_DESCRIPTORS 20
 #define SPARE_BYTES (256 * WF_MIB)
 
@@ -40,18 +42,26 @@ void wf_foreign_leave(const struct wf_signal_state *saved)
     pthread_mutex_unlock(&foreign_lock);
 }
 
+bool wf_foreign_has_descriptors(int needed)
+{
+    int fds[MOST_DESCRIPTORS], count = 0;
+    assert(needed <= MOST_DESCRIPTORS);
+    while (count < needed && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    int refusal = errno;
+    for (int i = 0; i < count; i++)
+        close(fds[i]);
+    errno = refusal;
+    return count == needed;
+}
+
 enum wf_cause wf_foreign_check_room(const char *user, struct wf_error *err)
 {
     void *spare = mmap(NULL, SPARE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (spare == MAP_FAILED)
         return wf_fail_errno(err, "cannot start %s", user);
     munmap(spare, SPARE_BYTES);
-    int fds[SPARE_DESCRIPTORS], count = 0;
-    while (count < SPARE_DESCRIPTORS && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
-        count++;
-    enum wf_cause cause =
-        count == SPARE_DESCRIPTORS ? WF_OK : wf_fail_errno(err, "cannot start %s", user);
-    while (count > 0)
-        close(fds[--count]);
-    return cause;
+    if (!wf_foreign_has_descriptors(SPARE_DESCRIPTORS))
+        return wf_fail_errno(err, "cannot start %s", user);
+    return WF_OK;
 }

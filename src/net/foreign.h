@@ -4,6 +4,7 @@
  * threads would get signals that are meant for the program's. */
 #pragma once
 #include <signal.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -15,6 +16,9 @@ struct wf_signal_state {
 /* Only one thread at a time is between these two. */
 void wf_foreign_enter(struct wf_signal_state *saved);
 void wf_foreign_leave(const struct wf_signal_state *saved);
+
+/* Whether so many more can be opened. Sets errno if not. */
+bool wf_foreign_has_descriptors(int needed);
 
 /* Fails unless enough descriptors and addresses are free for `user` to start. Such a library
  * reports a shortage as some other error, or never. */

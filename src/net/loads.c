@@ -1,25 +1,7 @@
 /* net/loads.c: pools of buffers that grow by doubling. */
 #include "net/loads.h"
 
-#include <sys/mman.h>
-
 #define FIRST_LOADS 4
-
-/* Older kernels let a fork part pinned pages from their addresses. */
-char *wf_pages_create(size_t bytes)
-{
-    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
-        return NULL;
-    madvise(pages, bytes, MADV_DONTFORK);
-    return pages;
-}
-
-void wf_pages_destroy(char *pages, size_t bytes)
-{
-    if (pages)
-        munmap(pages, bytes);
-}
 
 static void grow(struct wf_load_pool *pool, struct wf_slabs *slabs)
 {

@@ -4,6 +4,7 @@
  */
 #pragma once
 #include "base/array.h"
+#include "net/pages.h"
 
 #define WF_MAX_SLABS 64
 
@@ -54,8 +55,3 @@ struct wf_load *wf_load_take(struct wf_load_pool *pool, struct wf_slabs *slabs, 
 void wf_load_release(struct wf_load *load);
 
 void wf_slabs_free(struct wf_slabs *slabs);
-
-/* Whole pages that share none with other data, and that a forked child does not get. NULL if memory
- * is short. */
-char *wf_pages_create(size_t bytes);
-void wf_pages_destroy(char *pages, size_t bytes);

@@ -10,6 +10,9 @@
 /* The end of a connection says that no put follows. This is for a host that has gone silent. */
 #define DOUBT_NS (2 * WF_SECOND)
 
+#define LEAST_TEST_PATIENCE_NS (2 * WF_SECOND)
+#define MOST_TEST_PATIENCE_NS (10 * WF_SECOND) /* time for two of verbs' retries by default */
+
 #define BLIND_SLEEP_NS WF_MS /* for want of memory to list what ends it */
 
 static void enter(struct wf_net *net)
@@ -118,6 +121,11 @@ const char *wf_net_name(const struct wf_net *net)
 const char *wf_net_label(const struct wf_net *net)
 {
     return net->label;
+}
+
+bool wf_net_offloads(const struct wf_net *net)
+{
+    return net->backend->offloads;
 }
 
 bool wf_net_is_remote(const struct wf_net *net, int peer)
@@ -298,6 +306,24 @@ void wf_net_cut(struct wf_net *net, int rank, const struct wf_error *why)
     if (why && !peer->why_cut && (peer->why_cut = malloc(sizeof *why)))
         *peer->why_cut = *why;
     wf_control_unlock();
+}
+
+bool wf_net_has_left(const struct wf_net *net, int peer)
+{
+    wf_control_lock();
+    bool left = wf_session_peer_order(net->request.session, peer) != 0;
+    wf_control_unlock();
+    return left;
+}
+
+uint64_t wf_net_patience_ns(const struct wf_net *net)
+{
+    return (uint64_t)net->request.settings->peer_timeout_ms * WF_MS;
+}
+
+uint64_t wf_net_test_patience_ns(const struct wf_net *net)
+{
+    return wf_clamp(wf_net_patience_ns(net), LEAST_TEST_PATIENCE_NS, MOST_TEST_PATIENCE_NS);
 }
 
 void wf_net_hang_up(struct wf_net *net)

@@ -45,6 +45,9 @@ const char *wf_net_name(const struct wf_net *net);
 /* What NCCL would call it: Socket, IB, Libfabric, or the name that a plugin gives. */
 const char *wf_net_label(const struct wf_net *net);
 
+/* Whether the back end leaves the moving of bytes to an adapter, so that one thread can keep up. */
+bool wf_net_offloads(const struct wf_net *net);
+
 bool wf_net_is_remote(const struct wf_net *net, int peer);
 
 /* The bytes are free again on return. They may be held back until wf_net_flush. */

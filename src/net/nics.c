@@ -21,11 +21,17 @@ int wf_nics_take_turn(const struct wf_nics *nics, const char *root, const char *
     return count > 0 ? nearest[turn % count] : 0;
 }
 
+void wf_nics_name_gpu(const struct wf_net_request *request, char name[WF_PCI_NAME_BYTES])
+{
+    name[0] = '\0';
+    if (request->gpu && request->gpu->gpu)
+        wf_device_pci_name(request->gpu->ordinal, name);
+}
+
 int wf_nics_choose(const struct wf_nics *nics, const struct wf_net_request *request)
 {
-    char gpu[WF_PCI_NAME_BYTES] = "";
-    if (request->gpu && request->gpu->gpu)
-        wf_device_pci_name(request->gpu->ordinal, gpu);
+    char gpu[WF_PCI_NAME_BYTES];
+    wf_nics_name_gpu(request, gpu);
     int turn = 0;
     for (int rank = 0; rank < request->rank; rank++)
         turn += !wf_session_is_remote(request->session, rank);

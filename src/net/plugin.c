@@ -155,9 +155,8 @@ static enum wf_cause compare(struct wf_plugin_net *net, struct card *cards, stru
         if (memcmp(cards[rank].network, cards->network, sizeof mine.network) != 0)
             return wf_fail(err, WF_USAGE, WF_THIS_RANK, "give every rank the same NCCL_NET_PLUGIN",
                            "the plugin is %.31s on %s, but %.31s on %s", cards->network,
-                           wf_member_name(wf_session_member(request->session, 0), 0).text,
-                           cards[rank].network,
-                           wf_member_name(wf_session_member(request->session, rank), rank).text);
+                           wf_net_rank_name(&net->porter.net, 0).text, cards[rank].network,
+                           wf_net_rank_name(&net->porter.net, rank).text);
     }
     net->porter.parcels.room_bytes = bytes / WF_KIB * WF_KIB;
     return WF_OK;
@@ -175,6 +174,7 @@ static enum wf_cause start(struct wf_net *common, struct wf_error *err)
 const struct wf_backend wf_plugin_backend = {
     .name = "a network plugin",
     .tended = true,
+    .offloads = true,
     .open = open_plugin,
     .start = start,
     .close = close_plugin,

@@ -25,16 +25,6 @@ static char pattern_at(size_t index)
     return (char)(1 + index % 251);
 }
 
-static uint64_t patience_ns(const struct wf_net *net)
-{
-    return (uint64_t)net->request.settings->peer_timeout_ms * WF_MS;
-}
-
-static struct wf_rank_name name_of(const struct wf_net *net, int rank)
-{
-    return wf_member_name(wf_session_member(net->request.session, rank), rank);
-}
-
 /* The next rank on another host. */
 static int partner_of(const struct wf_net *net)
 {
@@ -95,13 +85,14 @@ static enum wf_cause await_landing(struct wf_porter *porter, int partner, uint64
     const struct wf_error *why = net->peers[partner].why_cut;
     wf_control_unlock();
     if (!why && !*landed &&
-        wf_control_elapsed_ns(since_ns) > wf_max(patience_ns(net), LEAST_PATIENCE_NS))
+        wf_control_elapsed_ns(since_ns) > wf_max(wf_net_patience_ns(net), LEAST_PATIENCE_NS))
         why = &porter->silence;
     if (!why)
         return WF_OK;
     return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, why->advice,
-                   "a test message from %s to %s failed: %s", name_of(net, net->request.rank).text,
-                   name_of(net, partner).text, why->what);
+                   "a test message from %s to %s failed: %s",
+                   wf_net_rank_name(net, net->request.rank).text,
+                   wf_net_rank_name(net, partner).text, why->what);
 }
 
 /* Collective. Sets *sender to a rank whose pattern has landed here, or leaves it. */
@@ -161,15 +152,15 @@ enum wf_cause wf_porter_start(struct wf_porter *porter, struct wf_error *err)
         return WF_OK;
     return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, porter->carrier->advice,
                    "a test message from %s to %s over %s was wrong at byte %zu",
-                   name_of(net, sender).text, name_of(net, net->request.rank).text, net->name,
-                   good);
+                   wf_net_rank_name(net, sender).text,
+                   wf_net_rank_name(net, net->request.rank).text, net->name, good);
 }
 
 void wf_porter_close(struct wf_porter *porter)
 {
     erase_pattern(porter);
     for (int peer = 0; porter->peers && peer < porter->net.request.ranks; peer++)
-        wf_route_destroy(porter->peers[peer].route);
+        wf_porter_route_destroy(porter->peers[peer].route);
     free(porter->peers);
     wf_slabs_free(&porter->slabs);
 }
@@ -180,7 +171,7 @@ void wf_porter_inspect(struct wf_net *net, int peer, struct wf_path *path)
     struct wf_porter *porter = (struct wf_porter *)net;
     uint64_t since_ns =
         atomic_load_explicit(&porter->peers[peer].unanswered_since_ns, memory_order_relaxed);
-    if (!path->cut_ns && since_ns && wf_control_elapsed_ns(since_ns) > patience_ns(net)) {
+    if (!path->cut_ns && since_ns && wf_control_elapsed_ns(since_ns) > wf_net_patience_ns(net)) {
         path->cut_ns = 1;
         path->why = &porter->silence;
     }

@@ -29,9 +29,9 @@ struct wf_parcel_put {
 struct wf_early_parcel;
 
 /* The traffic with one peer, from its first use on. */
-struct wf_route {
+struct wf_porter_route {
     int peer;
-    enum { WF_ROUTE_OPEN, WF_ROUTE_FAILED, WF_ROUTE_CLOSED } state;
+    enum { WF_PORTER_OPEN, WF_PORTER_FAILED, WF_PORTER_CLOSED } state;
     struct wf_load *first, *last; /* those that are not known to have landed */
     uint32_t posted;              /* parcels */
 
@@ -39,12 +39,12 @@ struct wf_route {
     bool owes_receipt;
     struct wf_early_parcel *early; /* by their numbers */
 
-    struct wf_route *next_busy;
+    struct wf_porter_route *next_busy;
     bool busy;
 };
 
 struct wf_porter_peer {
-    struct wf_route *route; /* or NULL */
+    struct wf_porter_route *route; /* or NULL */
     uint64_t pass;
     _Atomic uint64_t unanswered_since_ns; /* or 0; relaxed, for `inspect` */
 };
@@ -66,8 +66,8 @@ struct wf_porter {
 
     struct wf_slabs slabs;
     struct wf_porter_peer *peers;
-    struct wf_route *busy; /* the list of those with something to do */
-    int starved;           /* a peer for which there was no memory, or -1 */
+    struct wf_porter_route *busy; /* the list of those with something to do */
+    int starved;                  /* a peer for which there was no memory, or -1 */
     uint64_t moved_ns, reviewed_ns;
     struct wf_error silence;
     char *tried_over; /* what the trial's pattern replaces */
@@ -102,7 +102,7 @@ uint64_t wf_porter_nap_ns(const struct wf_porter *porter);
 /* For the porter's own files. */
 
 /* NULL if memory is short, which fails the peer. */
-struct wf_route *wf_porter_route(struct wf_porter *porter, int peer);
-void wf_porter_note_work(struct wf_porter *porter, struct wf_route *route);
-void wf_porter_confirm(struct wf_porter *porter, struct wf_route *route, uint32_t parcels);
-void wf_route_destroy(struct wf_route *route);
+struct wf_porter_route *wf_porter_route(struct wf_porter *porter, int peer);
+void wf_porter_note_work(struct wf_porter *porter, struct wf_porter_route *route);
+void wf_porter_confirm(struct wf_porter *porter, struct wf_porter_route *route, uint32_t parcels);
+void wf_porter_route_destroy(struct wf_porter_route *route);

@@ -14,12 +14,12 @@ struct wf_early_parcel {
 static void refuse(struct wf_porter *porter, int peer, const char *what)
 {
     struct wf_error why;
-    wf_fail(&why, WF_REMOTE, peer, "check that both run the same release of Weft",
-            "%s, and was refused", what);
+    wf_fail(&why, WF_REMOTE, peer, WF_RELEASE_ADVICE, "%s, and was refused", what);
     wf_porter_fail(porter, peer, &why);
 }
 
-static bool land(struct wf_porter *porter, struct wf_route *route, const char *puts, size_t bytes)
+static bool land(struct wf_porter *porter, struct wf_porter_route *route, const char *puts,
+                 size_t bytes)
 {
     for (size_t at = 0; at < bytes;) {
         struct wf_parcel_put put = { .bytes = UINT64_MAX };
@@ -39,7 +39,7 @@ static bool land(struct wf_porter *porter, struct wf_route *route, const char *p
     return true;
 }
 
-static void keep(struct wf_porter *porter, struct wf_route *route, uint32_t number,
+static void keep(struct wf_porter *porter, struct wf_porter_route *route, uint32_t number,
                  const char *puts, size_t bytes)
 {
     struct wf_early_parcel **at = &route->early;
@@ -72,8 +72,8 @@ void wf_porter_deliver(struct wf_porter *porter, const char *parcel, size_t byte
     if (head.pass != porter->peers[request->rank].pass || head.rank >= (uint32_t)request->ranks ||
         !porter->net.peers[head.rank].remote)
         return;
-    struct wf_route *route = wf_porter_route(porter, (int)head.rank);
-    if (!route || route->state == WF_ROUTE_FAILED)
+    struct wf_porter_route *route = wf_porter_route(porter, (int)head.rank);
+    if (!route || route->state == WF_PORTER_FAILED)
         return;
     porter->moved_ns = wf_now_ns();
     wf_porter_confirm(porter, route, head.confirmed);
@@ -92,7 +92,7 @@ void wf_porter_deliver(struct wf_porter *porter, const char *parcel, size_t byte
     }
 }
 
-void wf_route_destroy(struct wf_route *route)
+void wf_porter_route_destroy(struct wf_porter_route *route)
 {
     for (struct wf_early_parcel *early = route ? route->early : NULL, *next; early; early = next) {
         next = early->next;

@@ -8,7 +8,7 @@
 #define SHORTEST_NAP_NS (20 * WF_US)
 #define LONGEST_NAP_NS (4 * WF_MS)
 
-void wf_porter_note_work(struct wf_porter *porter, struct wf_route *route)
+void wf_porter_note_work(struct wf_porter *porter, struct wf_porter_route *route)
 {
     if (!route->busy) {
         route->next_busy = porter->busy;
@@ -22,7 +22,7 @@ static void starve(struct wf_porter *porter, int peer)
     struct wf_error why;
     wf_fail_memory(&why, "the buffers of a connection");
     if (porter->peers[peer].route)
-        porter->peers[peer].route->state = WF_ROUTE_FAILED;
+        porter->peers[peer].route->state = WF_PORTER_FAILED;
     porter->starved = peer;
     wf_net_cut(&porter->net, peer, &why);
 }
@@ -37,13 +37,13 @@ static struct wf_load *take(struct wf_porter *porter, struct wf_load_pool *pool,
     return load;
 }
 
-static void restart_clock(struct wf_porter *porter, const struct wf_route *route)
+static void restart_clock(struct wf_porter *porter, const struct wf_porter_route *route)
 {
     atomic_store_explicit(&porter->peers[route->peer].unanswered_since_ns,
                           route->first ? wf_now_ns() : 0, memory_order_relaxed);
 }
 
-static struct wf_load *enqueue(struct wf_porter *porter, struct wf_route *route,
+static struct wf_load *enqueue(struct wf_porter *porter, struct wf_porter_route *route,
                                struct wf_load_pool *pool)
 {
     struct wf_load *load = take(porter, pool, route->peer);
@@ -59,7 +59,7 @@ static struct wf_load *enqueue(struct wf_porter *porter, struct wf_route *route,
 }
 
 /* Takes the loads for which is_done holds out of the queue. */
-static void retire(struct wf_porter *porter, struct wf_route *route,
+static void retire(struct wf_porter *porter, struct wf_porter_route *route,
                    bool (*is_done)(const struct wf_load *, uint32_t), uint32_t argument)
 {
     bool any = false;
@@ -96,7 +96,7 @@ static bool is_any(const struct wf_load *load, uint32_t unused)
     return true;
 }
 
-void wf_porter_confirm(struct wf_porter *porter, struct wf_route *route, uint32_t parcels)
+void wf_porter_confirm(struct wf_porter *porter, struct wf_porter_route *route, uint32_t parcels)
 {
     retire(porter, route, is_confirmed, parcels);
 }
@@ -104,18 +104,18 @@ void wf_porter_confirm(struct wf_porter *porter, struct wf_route *route, uint32_
 /* A write that has failed stays in the queue, and so keeps its flag back. */
 void wf_porter_carried(struct wf_porter *porter, struct wf_load *load)
 {
-    struct wf_route *route = porter->peers[load->peer].route;
+    struct wf_porter_route *route = porter->peers[load->peer].route;
     porter->moved_ns = wf_now_ns();
     load->carried = false;
     if (!load->queued)
         wf_load_release(load);
-    else if (load->is_write && route->state == WF_ROUTE_OPEN)
+    else if (load->is_write && route->state == WF_PORTER_OPEN)
         retire(porter, route, is_written, 0);
 }
 
-struct wf_route *wf_porter_route(struct wf_porter *porter, int peer)
+struct wf_porter_route *wf_porter_route(struct wf_porter *porter, int peer)
 {
-    struct wf_route **route = &porter->peers[peer].route;
+    struct wf_porter_route **route = &porter->peers[peer].route;
     if (*route)
         return *route;
     if ((*route = calloc(1, sizeof **route)))
@@ -127,16 +127,16 @@ struct wf_route *wf_porter_route(struct wf_porter *porter, int peer)
 
 void wf_porter_fail(struct wf_porter *porter, int peer, const struct wf_error *why)
 {
-    struct wf_route *route = wf_porter_route(porter, peer);
-    if (route && route->state == WF_ROUTE_OPEN) {
-        route->state = WF_ROUTE_FAILED;
+    struct wf_porter_route *route = wf_porter_route(porter, peer);
+    if (route && route->state == WF_PORTER_OPEN) {
+        route->state = WF_PORTER_FAILED;
         wf_net_cut(&porter->net, peer, why);
     }
 }
 
 /* These two return how many of the bytes they took, which is 0 if memory is short. */
 
-static size_t pack(struct wf_porter *porter, struct wf_route *route, uint64_t offset,
+static size_t pack(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
                    const char *data, size_t bytes)
 {
     struct wf_load *load = route->last;
@@ -155,7 +155,7 @@ static size_t pack(struct wf_porter *porter, struct wf_route *route, uint64_t of
 
 /* Some NICs refuse the writes of a rank that their own has not heard of. So the first write waits
  * for the answer to a parcel, which is made to look as if it overlapped everything. */
-static size_t queue_write(struct wf_porter *porter, struct wf_route *route, uint64_t offset,
+static size_t queue_write(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
                           const char *data, size_t bytes, bool lent)
 {
     if (route->posted == 0 && !route->first && !enqueue(porter, route, &porter->parcels))
@@ -183,8 +183,8 @@ static size_t queue_write(struct wf_porter *porter, struct wf_route *route, uint
 static void queue_put(struct wf_porter *porter, int peer, uint64_t offset, const char *data,
                       size_t bytes, bool lent)
 {
-    struct wf_route *route = porter->starved < 0 ? wf_porter_route(porter, peer) : NULL;
-    if (!route || route->state == WF_ROUTE_CLOSED) /* No flag may follow a put that was lost. */
+    struct wf_porter_route *route = porter->starved < 0 ? wf_porter_route(porter, peer) : NULL;
+    if (!route || route->state == WF_PORTER_CLOSED) /* No flag may follow a put that was lost. */
         return;
     bool writes = porter->writes.room_bytes > 0 && bytes > porter->parcels.room_bytes;
     for (size_t at = 0, taken = 1; at < bytes && taken > 0; at += taken)
@@ -203,7 +203,7 @@ void wf_porter_lend(struct wf_net *net, int peer, uint64_t offset, const void *d
     queue_put((struct wf_porter *)net, peer, offset, data, bytes, registered);
 }
 
-static bool post(struct wf_porter *porter, struct wf_route *route, struct wf_load *load)
+static bool post(struct wf_porter *porter, struct wf_porter_route *route, struct wf_load *load)
 {
     if (!load->is_write) {
         struct wf_parcel_head head = { .pass = porter->peers[route->peer].pass,
@@ -221,7 +221,7 @@ static bool post(struct wf_porter *porter, struct wf_route *route, struct wf_loa
     return true;
 }
 
-static bool overlaps_earlier(const struct wf_route *route, const struct wf_load *load)
+static bool overlaps_earlier(const struct wf_porter_route *route, const struct wf_load *load)
 {
     for (const struct wf_load *it = route->first; it != load; it = it->next)
         if (it->begin < load->end && load->begin < it->end)
@@ -229,7 +229,7 @@ static bool overlaps_earlier(const struct wf_route *route, const struct wf_load 
     return false;
 }
 
-static bool post_queue(struct wf_porter *porter, struct wf_route *route)
+static bool post_queue(struct wf_porter *porter, struct wf_porter_route *route)
 {
     bool moved = false, after_write = false;
     struct wf_load *load = route->first;
@@ -244,7 +244,7 @@ static bool post_queue(struct wf_porter *porter, struct wf_route *route)
     return moved;
 }
 
-static bool post_receipt(struct wf_porter *porter, struct wf_route *route)
+static bool post_receipt(struct wf_porter *porter, struct wf_porter_route *route)
 {
     struct wf_load *load = take(porter, &porter->parcels, route->peer);
     if (!load)
@@ -255,13 +255,11 @@ static bool post_receipt(struct wf_porter *porter, struct wf_route *route)
 }
 
 /* A peer that has left needs no more puts or receipts, and would confirm none. */
-static bool close_if_left(struct wf_porter *porter, struct wf_route *route)
+static bool close_if_left(struct wf_porter *porter, struct wf_porter_route *route)
 {
-    wf_control_lock();
-    bool left = wf_session_peer_order(porter->net.request.session, route->peer) != 0;
-    wf_control_unlock();
+    bool left = wf_net_has_left(&porter->net, route->peer);
     if (left) {
-        route->state = WF_ROUTE_CLOSED;
+        route->state = WF_PORTER_CLOSED;
         retire(porter, route, is_any, 0);
     }
     return left;
@@ -274,12 +272,12 @@ bool wf_porter_flush(struct wf_net *net)
         return false;
     uint64_t now_ns = wf_now_ns();
     bool moved = false, reviews = now_ns - porter->reviewed_ns > REVIEW_NS;
-    for (struct wf_route **at = &porter->busy, *route; (route = *at);) {
-        if (route->state == WF_ROUTE_OPEN)
+    for (struct wf_porter_route **at = &porter->busy, *route; (route = *at);) {
+        if (route->state == WF_PORTER_OPEN)
             moved |= post_queue(porter, route);
-        if (route->state == WF_ROUTE_OPEN && route->owes_receipt)
+        if (route->state == WF_PORTER_OPEN && route->owes_receipt)
             moved |= post_receipt(porter, route);
-        route->owes_receipt &= route->state == WF_ROUTE_OPEN;
+        route->owes_receipt &= route->state == WF_PORTER_OPEN;
         if (reviews && (route->first || route->owes_receipt))
             moved |= close_if_left(porter, route);
         if ((route->busy = route->first || route->owes_receipt))
@@ -301,7 +299,7 @@ bool wf_porter_is_sending(struct wf_net *net, int peer)
     struct wf_porter *porter = (struct wf_porter *)net;
     if (porter->starved >= 0 && (peer == WF_ANY_PEER || peer == porter->starved))
         return true;
-    struct wf_route *route = peer == WF_ANY_PEER ? porter->busy : porter->peers[peer].route;
+    struct wf_porter_route *route = peer == WF_ANY_PEER ? porter->busy : porter->peers[peer].route;
     if (peer != WF_ANY_PEER)
         return route && route->first && !close_if_left(porter, route);
     while (route && !route->first)

@@ -2,7 +2,6 @@
 #include "net/registrations.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 enum wf_cause wf_fail_adapter(struct wf_error *err, const char *adapter, const char *what)
@@ -63,13 +62,4 @@ void wf_registrations_clear(struct wf_registrations *table)
     free(table->entries.items);
     table->entries.items = NULL;
     table->entries.capacity = 0;
-}
-
-void *wf_registrable_map(size_t bytes)
-{
-    void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (base == MAP_FAILED)
-        return NULL;
-    madvise(base, bytes, MADV_DONTFORK);
-    return base;
 }

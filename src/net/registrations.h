@@ -39,8 +39,5 @@ void wf_registrations_drop(struct wf_registrations *table, const void *base, siz
 /* Withdraws them all, and frees the table's memory. */
 void wf_registrations_clear(struct wf_registrations *table);
 
-/* Zeroed pages that a forked child does not get, for munmap to free; or NULL with errno set. */
-void *wf_registrable_map(size_t bytes);
-
 /* For an adapter's refusal that left errno set: `what` goes on from "cannot ". */
 enum wf_cause wf_fail_adapter(struct wf_error *err, const char *adapter, const char *what);

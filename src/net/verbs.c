@@ -1,8 +1,7 @@
 /* net/verbs.c: the back end for InfiniBand and RoCE, as far as it builds without their headers. */
-#include <sys/eventfd.h>
-
 #include "net/backend.h"
-#include "node/device.h"
+#include "net/foreign.h"
+#include "net/nics.h"
 #include "node/rdma_rails.h"
 
 #ifdef WF_HAVE_VERBS
@@ -24,20 +23,16 @@ static enum wf_cause wf_verbs_create(const struct wf_net_request *request,
 /* Without them, ports and libraries would seem to be missing. */
 static enum wf_cause check_descriptors(int rails, struct wf_error *err)
 {
-    int fds[RAIL_DESCRIPTORS * WF_MAX_RAILS + SPARE_DESCRIPTORS], count = 0;
-    int needed = RAIL_DESCRIPTORS * rails + SPARE_DESCRIPTORS;
-    while (count < needed && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
-        count++;
-    enum wf_cause cause = count < needed ? wf_fail_errno(err, "cannot open the RDMA ports") : WF_OK;
-    wf_close_all(fds, count);
-    return cause;
+    if (wf_foreign_has_descriptors(RAIL_DESCRIPTORS * rails + SPARE_DESCRIPTORS))
+        return WF_OK;
+    return wf_fail_errno(err, "cannot open the RDMA ports");
 }
 
 static enum wf_cause open_verbs(const struct wf_net_request *request, bool wanted,
                                 struct wf_net **out, struct wf_error *err)
 {
     const struct wf_settings *settings = request->settings;
-    char gpu[WF_PCI_NAME_BYTES] = "";
+    char gpu[WF_PCI_NAME_BYTES];
     struct wf_rails rails;
     if (settings->ib_disable && wanted)
         return wf_fail(err, WF_ARGUMENT, WF_THIS_RANK, "unset one of them",
@@ -45,8 +40,7 @@ static enum wf_cause open_verbs(const struct wf_net_request *request, bool wante
                        "WEFT_IB_DISABLE forbids");
     if (settings->ib_disable || !wf_rails_may_exist(settings))
         return WF_OK;
-    if (request->gpu && request->gpu->gpu)
-        wf_device_pci_name(request->gpu->ordinal, gpu);
+    wf_nics_name_gpu(request, gpu);
     WF_TRY(check_descriptors(0, err));
     WF_TRY(wf_rails_find(&rails, settings, gpu, err));
     if (!rails.usable)
@@ -58,6 +52,7 @@ static enum wf_cause open_verbs(const struct wf_net_request *request, bool wante
 const struct wf_backend wf_verbs_backend = {
     .name = "verbs",
     .tended = true, /* to answer a peer that connects, and to refill the receive queues */
+    .offloads = true,
     .open = open_verbs,
 #ifdef WF_HAVE_VERBS
     .start = wf_verbs_run_trial,

@@ -58,7 +58,7 @@ struct wf_error wf_verbs_blame_send(const struct wf_verbs *verbs, const struct w
     if (status == IBV_WC_REM_ACCESS_ERR)
         return wf_verbs_blame(verbs, link, index,
                               "a write lay outside the receiver's memory, and was refused",
-                              "check that both run the same release of Weft");
+                              WF_RELEASE_ADVICE);
     if (status != IBV_WC_SUCCESS && status != IBV_WC_RETRY_EXC_ERR) {
         snprintf(what, sizeof what, "a send failed %s", how);
         return wf_verbs_blame(verbs, link, index, what,

@@ -216,10 +216,7 @@ void wf_verbs_fail(struct wf_verbs *verbs, struct wf_verbs_link *link, const str
 
 void wf_verbs_check_presence(struct wf_verbs *verbs, struct wf_verbs_link *link)
 {
-    wf_control_lock();
-    bool left = wf_session_peer_order(verbs->net.request.session, link->peer) != 0;
-    wf_control_unlock();
-    if (left && link->state != WF_LINK_DEAD)
+    if (wf_net_has_left(&verbs->net, link->peer) && link->state != WF_LINK_DEAD)
         end_link(verbs, link, WF_LINK_DEAD);
 }
 
@@ -297,7 +294,7 @@ void wf_verbs_hear(struct wf_net *net, struct wf_message *message)
     } else if (!whole ||
                greeting.lane_count != (uint32_t)wf_verbs_plan_lanes(verbs, link->peer, rails)) {
         struct wf_error why;
-        wf_fail(&why, WF_REMOTE, link->peer, "check that both run the same release of Weft",
+        wf_fail(&why, WF_REMOTE, link->peer, WF_RELEASE_ADVICE,
                 "they disagree about their queue pairs");
         wf_verbs_fail(verbs, link, &why);
     } else if (link->state < WF_LINK_RECEIVING) {

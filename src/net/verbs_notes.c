@@ -50,7 +50,7 @@ static enum wf_cause land(struct wf_note_reader *reader, struct wf_net *net, con
     }
     if (*used == bytes)
         return WF_OK;
-    return wf_fail(err, WF_REMOTE, WF_THIS_RANK, "check that both run the same release of Weft",
+    return wf_fail(err, WF_REMOTE, WF_THIS_RANK, WF_RELEASE_ADVICE,
                    "a write was malformed or lay outside the receiver's memory, and was refused");
 }
 

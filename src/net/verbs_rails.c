@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "net/verbs_state.h"
 #include "node/check.h"
@@ -98,7 +97,7 @@ static enum wf_cause register_memory(const struct wf_verbs *verbs, struct wf_ver
     *table = (struct wf_registrations){
         .adapter = rail->name, .context = rail->domain, .enroll = enroll, .withdraw = withdraw
     };
-    if (!(rail->buffers = wf_registrable_map(bytes)))
+    if (!(rail->buffers = wf_pages_create(bytes)))
         return wf_fail_memory(err, "the receive buffers of an adapter");
     WF_TRY(wf_registrations_add(table, verbs->pool, verbs->pool_bytes, false, err));
     WF_TRY(wf_registrations_add(table, request->segment + request->first_offset,
@@ -143,8 +142,7 @@ static void close_rail(struct wf_verbs_rail *rail)
         wf_ibv.dealloc_pd(rail->domain);
     if (rail->context)
         wf_ibv.close_device(rail->context);
-    if (rail->buffers)
-        munmap(rail->buffers, (size_t)rail->buffer_count * WF_NOTE_BYTES);
+    wf_pages_destroy(rail->buffers, (size_t)rail->buffer_count * WF_NOTE_BYTES);
     free(rail);
 }
 
@@ -167,7 +165,7 @@ static bool create_pool(struct wf_verbs *verbs, const struct wf_net_request *req
         chunk_bytes /= 2;
     size_t chunks = wf_div_up(wf_min(request->segment_bytes, CHUNKS_BYTES), chunk_bytes);
     verbs->pool_bytes = chunks * chunk_bytes + notes * WF_NOTE_BYTES + WF_VERBS_SINK_BYTES;
-    if (!(verbs->pool = wf_registrable_map(verbs->pool_bytes)))
+    if (!(verbs->pool = wf_pages_create(verbs->pool_bytes)))
         return false;
     verbs->sink = verbs->pool + verbs->pool_bytes - WF_VERBS_SINK_BYTES;
     return fill_shelf(&verbs->chunks, verbs->pool, chunks, chunk_bytes) &&
@@ -241,8 +239,7 @@ void wf_verbs_close(struct wf_net *net)
         next = op->next_made;
         free(op);
     }
-    if (verbs->pool)
-        munmap(verbs->pool, verbs->pool_bytes);
+    wf_pages_destroy(verbs->pool, verbs->pool_bytes);
     free(verbs->notes.free.items);
     free(verbs->chunks.free.items);
     free(verbs->links);

@@ -4,6 +4,7 @@
  * share a rail's receive queue and completion queue, and all rails share the pool that puts are
  * copied to. So a peer costs nothing but its queue pairs, and those only once it is used. */
 #pragma once
+#include "net/pages.h"
 #include "net/registrations.h"
 #include "net/verbs_library.h"
 #include "net/verbs_notes.h"
@@ -214,9 +215,6 @@ uint64_t wf_verbs_prepare_sleep(struct wf_net *net);
 /* verbs_trial.c */
 
 enum wf_cause wf_verbs_run_trial(struct wf_net *net, struct wf_error *err);
-
-/* How long a test write may take. */
-uint64_t wf_verbs_test_patience_ns(const struct wf_net *net);
 
 /* verbs_twin.c */
 

@@ -3,14 +3,11 @@
  * Each rank picks two partners. Both sides of such a pair write a full packet on every lane, and
  * check what they get. So neither is done while the other still needs an answer. */
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "net/life.h"
 #include "net/verbs_state.h"
 
-#define LEAST_PATIENCE_NS (2 * WF_SECOND)
-#define MOST_PATIENCE_NS (10 * WF_SECOND) /* time for two retries at the default timeout */
 #define TRIAL_SLEEP_NS (20 * WF_MS)
 #define TRIAL_MARKS 2
 
@@ -20,11 +17,6 @@ struct trial {
     char *area; /* for the partners' writes */
     size_t area_bytes;
 };
-
-static struct wf_rank_name name_of(const struct wf_net *net, int rank)
-{
-    return wf_member_name(wf_session_member(net->request.session, rank), rank);
-}
 
 /* With ranks in blocks, these are the rank in the same place on the next host and the one after it,
  * whose GPU is on another rail. */
@@ -66,12 +58,13 @@ static enum wf_cause check_card(const struct wf_verbs *verbs, int peer, struct w
     bool infiniband = verbs->card.infiniband;
     if (verbs->cards[peer].infiniband != infiniband)
         return wf_fail(err, WF_USAGE, peer, advice, "%s is on InfiniBand, but %s is on RoCE",
-                       name_of(net, infiniband ? net->request.rank : peer).text,
-                       name_of(net, infiniband ? peer : net->request.rank).text);
+                       wf_net_rank_name(net, infiniband ? net->request.rank : peer).text,
+                       wf_net_rank_name(net, infiniband ? peer : net->request.rank).text);
     if (wf_verbs_plan_lanes(verbs, peer, rails) == 0)
         return wf_fail(err, WF_USAGE, peer, advice,
                        "NCCL_CROSS_NIC is 0, but %s and %s have no active rail in common",
-                       name_of(net, net->request.rank).text, name_of(net, peer).text);
+                       wf_net_rank_name(net, net->request.rank).text,
+                       wf_net_rank_name(net, peer).text);
     return WF_OK;
 }
 
@@ -96,7 +89,7 @@ static enum wf_cause prepare(struct trial *trial, struct wf_error *err)
     }
     if (trial->links.count == 0)
         return WF_OK;
-    if (!(trial->area = wf_registrable_map(trial->area_bytes)))
+    if (!(trial->area = wf_pages_create(trial->area_bytes)))
         return wf_fail_memory(err, "room for test writes");
     for (int i = 0; i < verbs->rail_count; i++)
         WF_TRY(wf_registrations_add(&verbs->rails[i]->registrations, trial->area, trial->area_bytes,
@@ -165,8 +158,8 @@ static enum wf_cause check_links(const struct trial *trial, int *awaited, struct
     if (verbs->failure.cause != WF_OK)
         return wf_fail(err, WF_SYSTEM, verbs->failure.rank, verbs->failure.advice,
                        "a test write between %s and %s has failed: %s",
-                       name_of(net, net->request.rank).text, name_of(net, verbs->failure.rank).text,
-                       verbs->failure.what);
+                       wf_net_rank_name(net, net->request.rank).text,
+                       wf_net_rank_name(net, verbs->failure.rank).text, verbs->failure.what);
     wf_control_lock();
     enum wf_cause cause = wf_session_interruption(net->request.session, err);
     if (cause == WF_OK && *awaited >= 0 && verbs->links[*awaited].state == WF_LINK_DEAD) {
@@ -181,9 +174,7 @@ static enum wf_cause check_links(const struct trial *trial, int *awaited, struct
 static enum wf_cause await_links(const struct trial *trial, struct wf_error *err)
 {
     struct wf_net *net = &trial->verbs->net;
-    uint64_t since_ns = wf_now_ns(),
-             limit_ns = trial->verbs->patience_ns +
-                        (uint64_t)net->request.settings->peer_timeout_ms * WF_MS;
+    uint64_t since_ns = wf_now_ns(), limit_ns = trial->verbs->patience_ns + wf_net_patience_ns(net);
     for (int awaited;;) {
         bool moved = wf_net_take_in(net);
         moved |= wf_verbs_flush(net);
@@ -193,7 +184,7 @@ static enum wf_cause await_links(const struct trial *trial, struct wf_error *err
         if (wf_control_elapsed_ns(since_ns) > limit_ns)
             return wf_fail(err, WF_REMOTE, awaited, "check that process and its host",
                            "%s has not taken part in a test write for %.0f s",
-                           name_of(net, awaited).text, (double)limit_ns / WF_SECOND);
+                           wf_net_rank_name(net, awaited).text, (double)limit_ns / WF_SECOND);
         if (!moved)
             wf_net_sleep(net, TRIAL_SLEEP_NS);
     }
@@ -217,15 +208,8 @@ static void finish(struct trial *trial, const struct wf_error *err)
     }
     for (int i = 0; trial->area && i < verbs->rail_count; i++)
         wf_registrations_drop(&verbs->rails[i]->registrations, trial->area, trial->area_bytes);
-    if (trial->area)
-        munmap(trial->area, trial->area_bytes);
+    wf_pages_destroy(trial->area, trial->area_bytes);
     free(trial->links.items);
-}
-
-uint64_t wf_verbs_test_patience_ns(const struct wf_net *net)
-{
-    return wf_clamp((uint64_t)net->request.settings->peer_timeout_ms * WF_MS, LEAST_PATIENCE_NS,
-                    MOST_PATIENCE_NS);
 }
 
 /* How long an adapter may go on trying: the standard allows it four times its timeout. */
@@ -239,18 +223,17 @@ enum wf_cause wf_verbs_run_trial(struct wf_net *net, struct wf_error *err)
 {
     struct wf_verbs *verbs = (struct wf_verbs *)net;
     struct trial trial = { .verbs = verbs };
-    uint64_t peer_timeout_ns = (uint64_t)net->request.settings->peer_timeout_ms * WF_MS;
     pick_partners(verbs);
     struct wf_share share = { "comparing RDMA ports", &verbs->card, verbs->cards,
                               sizeof verbs->card,     -1,           NULL };
     WF_TRY(wf_session_gather(net->request.session, WF_OK, &share, err));
-    verbs->patience_ns = wf_verbs_test_patience_ns(net);
+    verbs->patience_ns = wf_net_test_patience_ns(net);
     enum wf_cause cause = prepare(&trial, err);
     if (cause == WF_OK) {
         write_patterns(&trial);
         cause = await_links(&trial, err);
     }
     finish(&trial, cause == WF_OK ? NULL : err);
-    verbs->patience_ns = peer_timeout_ns + retry_ns(net->request.settings);
+    verbs->patience_ns = wf_net_patience_ns(net) + retry_ns(net->request.settings);
     return cause;
 }

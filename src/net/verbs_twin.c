@@ -166,7 +166,7 @@ static enum wf_cause copy_pattern(struct wf_verbs *verbs, struct wf_error *err)
     }
     for (const struct wf_verbs_rail *rail;
          verbs->loop_failure.cause == WF_OK && (rail = busy_loop(verbs)); wf_verbs_poll(verbs)) {
-        if (wf_control_elapsed_ns(since_ns) > wf_verbs_test_patience_ns(&verbs->net))
+        if (wf_control_elapsed_ns(since_ns) > wf_net_test_patience_ns(&verbs->net))
             fail_loop(verbs, rail, "a test write has not ended");
         nanosleep(&(struct timespec){ .tv_nsec = TEST_SLEEP_NS }, NULL);
     }

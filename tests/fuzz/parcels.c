@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     }
     assert(!memcmp(porter.net.request.segment, zeros, has_secret ? FIRST_OFFSET : SEGMENT_BYTES));
     assert(!peers[1].route && (has_secret || !common[0].cut));
-    wf_route_destroy(peers[0].route);
+    wf_porter_route_destroy(peers[0].route);
     free(common[0].why_cut);
     free(porter.net.request.segment);
     return 0;
