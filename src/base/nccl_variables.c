@@ -47,7 +47,7 @@ const struct wf_nccl_variable wf_nccl_variables[] = {
       "1 is the same as 2, so init falls back to the network if NVLink fails its test" },
     { "NCCL_CROSS_NIC", "1 is the same as 2" },
     { "NCCL_NET", "libfabric names Weft's own back end, and plugin any plugin" },
-    { "NCCL_NET_PLUGIN", "only versions 8 to 11 are loaded, and they get host memory only" },
+    { "NCCL_NET_PLUGIN", "only versions 8 to 11 are loaded" },
     { "NCCL_ALGO", "the names stand for algorithms of Weft's own, and where none of them can carry "
                    "a call, Weft chooses" },
     { "NCCL_PROTO", "the names stand for protocols of Weft's own" },

@@ -29,24 +29,25 @@ static void warn_once(const struct wf_comm *comm, const struct wf_error *why)
                why->what, why->advice[0] ? "; " : "", why->advice);
 }
 
-/* TCP beside such ports was asked for, or has had its own warning. */
-static void warn_beside_rdma_ports(const struct wf_comm *comm, const struct wf_net *net)
+/* Where no adapter could do better, that is no news. */
+static void report_refusal(const struct wf_comm *comm, const struct wf_net *net,
+                           const struct wf_error *why)
 {
     struct wf_rdma_ports ports;
-    struct wf_error why;
-    enum wf_distance level = WF_ANY_DISTANCE;
-    wf_distance_parse(comm->settings.gdr_level, &level);
-    if (level == WF_SAME_DEVICE || !wf_net_offloads(net))
-        return;
     /* Without a survey, any port may be one that manages a switch. */
     wf_rdma_count(&ports,
                   &(struct wf_survey){ .root = comm->settings.system_root, .switch_ports = 1 });
-    if (ports.active == 0)
-        return;
-    wf_fail(&why, WF_SYSTEM, WF_THIS_RANK,
-            "on InfiniBand or RoCE, set NCCL_NET=IB; NCCL_NET_GDR_LEVEL=0 silences this",
-            "Weft has that only over verbs, and the network is %s", wf_net_name(net));
-    warn_once(comm, &why);
+    if (ports.active > 0 || wf_net_is_rdma(net))
+        warn_once(comm, why);
+    else
+        wf_log(WF_LOG_INFO, comm->rank, "doing without GPUDirect RDMA, because %s", why->what);
+}
+
+bool wf_gpudirect_is_wanted(const struct wf_settings *settings)
+{
+    enum wf_distance level = WF_ANY_DISTANCE;
+    wf_distance_parse(settings->gdr_level, &level);
+    return level != WF_SAME_DEVICE;
 }
 
 /* Where a GPU hangs on its CPU by NVLink, no adapter is nearer than that CPU. */
@@ -73,11 +74,11 @@ static enum wf_cause check_place(const struct attempt *attempt, struct wf_error 
     enum wf_distance distance = wf_net_distance(net, name);
     if (distance <= attempt->level)
         return WF_OK;
-    return wf_fail(
-        err, WF_SYSTEM, WF_THIS_RANK,
-        "choose nearer ports with NCCL_IB_HCA, or raise NCCL_NET_GDR_LEVEL; 0 silences this",
-        "the PCI path from GPU %d to %s is %s, and the limit is %s", gpu->ordinal, wf_net_name(net),
-        wf_distance_name(distance), wf_distance_name(attempt->level));
+    return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
+                   "raise NCCL_NET_GDR_LEVEL (0 silences this), or choose nearer ports with "
+                   "NCCL_IB_HCA or the library's own settings",
+                   "the PCI path from GPU %d to %s is %s, and the limit is %s", gpu->ordinal,
+                   wf_net_name(net), wf_distance_name(distance), wf_distance_name(attempt->level));
 }
 
 /* A kernel writes the pattern, the adapters copy it, and the GPU reads it back. */
@@ -116,6 +117,7 @@ static enum wf_cause make_twin(const struct attempt *attempt, struct wf_error *e
     WF_TRY(check_place(attempt, err));
     WF_TRY(wf_buffer_create(&engine->twin, &comm->device, engine->outside.stride, err));
     struct wf_twin twin = {
+        .memory = &engine->twin,
         .base = engine->twin.base,
         .sources_at = engine->routes.staging_at,
         .targets_at = engine->routes.landing_at,
@@ -133,10 +135,15 @@ static enum wf_cause make_twin(const struct attempt *attempt, struct wf_error *e
 static bool try_twin(struct attempt *attempt)
 {
     struct wf_error why;
-    enum wf_cause cause = read_level(attempt, &why);
-    if (cause == WF_OK && attempt->level == WF_SAME_DEVICE)
+    if (!wf_gpudirect_is_wanted(&attempt->comm->settings))
         return false;
-    if (cause == WF_OK && make_twin(attempt, &why) == WF_OK)
+    for (int i = 0; i < attempt->count; i++) {
+        if (wf_net_offer_twin(attempt->nets[i], &why) != WF_OK) {
+            report_refusal(attempt->comm, attempt->nets[i], &why);
+            return false;
+        }
+    }
+    if (read_level(attempt, &why) == WF_OK && make_twin(attempt, &why) == WF_OK)
         return true;
     warn_once(attempt->comm, &why);
     return false;
@@ -152,10 +159,8 @@ static void drop_twin(const struct attempt *attempt)
 enum wf_cause wf_gpudirect_open(struct wf_comm *comm, struct wf_net *const *nets, int count,
                                 struct wf_error *err)
 {
-    if (!wf_net_takes_twin(nets[0])) {
-        warn_beside_rdma_ports(comm, nets[0]);
+    if (!wf_net_takes_twin(nets[0])) /* It was asked for, or has had its own warning. */
         return WF_OK;
-    }
     struct attempt attempt = { .comm = comm,
                                .nets = nets,
                                .count = count,

@@ -2,6 +2,9 @@
 #pragma once
 #include "comm/comm.h"
 
+/* False if the settings turn it off. */
+bool wf_gpudirect_is_wanted(const struct wf_settings *settings);
+
 /* Collective, once the routes are open and before the tours are. Gives the engine and all these
  * networks a twin (net/twin.h) if that passes its test on every rank, and else leaves them as they
  * were. An error is the communicator's, and not one of GPUDirect. */

@@ -66,7 +66,8 @@ static enum wf_cause create_nets(struct wf_comm *comm, const struct wish *wishes
                                           comm->hierarchy.ranks
                                               ? comm->hierarchy.backlog_bytes
                                               : wf_layout_peer_bytes(&comm->fabric.layout),
-                                      .gpu = &comm->device };
+                                      .gpu = &comm->device,
+                                      .wants_twin = wf_gpudirect_is_wanted(&comm->settings) };
     WF_TRY(wf_net_create(&request, &proxy->nets[0], err));
     wf_monitor_connect(&comm->monitor, proxy->nets[0]);
     proxy->queues = count_threads(comm, wishes);

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -64,10 +65,21 @@ int wf_buffer_dma_buf(const struct wf_buffer *buffer)
     return fd;
 }
 
-void wf_buffer_destroy(struct wf_buffer *buffer)
+enum wf_cause wf_buffer_hold(struct wf_buffer *out, struct wf_buffer *buffer, struct wf_error *err)
 {
-    if (!buffer->base)
-        return;
+    if (!buffer->holders) {
+        if (!(buffer->holders = malloc(sizeof *buffer->holders)))
+            return wf_fail_memory(err, "the count of a buffer's owners");
+        atomic_init(buffer->holders, 1);
+    }
+    atomic_fetch_add_explicit(buffer->holders, 1, memory_order_relaxed);
+    *out = *buffer;
+    return WF_OK;
+}
+
+static void release(const struct wf_buffer *buffer)
+{
+    free(buffer->holders);
     switch (buffer->kind) {
     case WF_BUFFER_HOST:
         munmap(buffer->base, buffer->bytes);
@@ -81,5 +93,13 @@ void wf_buffer_destroy(struct wf_buffer *buffer)
         WF_CU_CODE(cuMemFree, buffer->base);
         break;
     }
+}
+
+void wf_buffer_destroy(struct wf_buffer *buffer)
+{
+    /* Acquire and release: pairs with the other owners' calls; their uses come before the free. */
+    if (buffer->base && (!buffer->holders ||
+                         atomic_fetch_sub_explicit(buffer->holders, 1, memory_order_acq_rel) == 1))
+        release(buffer);
     *buffer = (struct wf_buffer){ 0 };
 }

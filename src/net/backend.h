@@ -12,14 +12,18 @@
 #include "net/diversion.h"
 #include "net/twin.h"
 
+#define WF_TWIN_PATH_ADVICE "check ACS and the IOMMU with `weft doctor`, and look in `dmesg`"
 #define WF_RELEASE_ADVICE "check that both run the same release of Weft"
 
 /* For twin.h, which has the contracts. */
 struct wf_twin_backend {
+    enum wf_cause (*offer)(const struct wf_net *net,
+                           struct wf_error *err); /* NULL if it always does */
     enum wf_distance (*distance)(const struct wf_net *net, const char *gpu);
     enum wf_cause (*attach)(struct wf_net *net, const struct wf_twin *twin, struct wf_error *err);
     void (*detach)(struct wf_net *net);
-    enum wf_cause (*share)(struct wf_net *net, struct wf_error *err); /* beside the tender */
+    enum wf_cause (*share)(struct wf_net *net,
+                           struct wf_error *err); /* beside the tender; or NULL */
     void (*lend)(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes);
 };
 
@@ -31,6 +35,7 @@ struct wf_backend {
     bool tended;
 
     bool offloads;
+    bool calls_cuda; /* its library may, on any thread that drives it */
 
     /* Local. `wanted` says that the user asked for it by name. Gives a state of zeros but for its
      * own part, or with WF_OK leaves *out NULL if the machine has nothing for it. */
@@ -91,12 +96,13 @@ struct wf_net_peer {
 
 struct wf_tender;
 
-/* All but `name` and `label` is set between `open` and `start`. */
+/* All but `name`, `label` and `is_rdma` is set between `open` and `start`. */
 struct wf_net {
     struct wf_subscriber subscriber;
     const struct wf_backend *backend;
     char name[64];     /* `open` may put something more telling here than the back end's */
     const char *label; /* as in NCCL's log; `open` may set it */
+    bool is_rdma;      /* likewise */
     struct wf_net_request request;
     struct wf_net_peer *peers;
     struct wf_tender *tender; /* or NULL */
@@ -144,6 +150,15 @@ static inline bool wf_net_admits(const struct wf_net *net, uint64_t offset, uint
 
 /* Lands a whole put that was admitted, as net.h promises. */
 void wf_net_land(struct wf_net *net, uint64_t offset, const void *data, size_t bytes);
+
+/* Registers a twin as the DMA-BUF `dma_buf`, or by its addresses if that is -1. A failure leaves
+ * nothing. */
+typedef enum wf_cause wf_twin_enroller(void *context, int dma_buf, struct wf_error *err);
+
+/* Tries both ways, the first only if *dma_buf is not -1. Sets it to -1 if it comes to the second.
+ */
+enum wf_cause wf_twin_register(const struct wf_net *net, const char *adapter, int *dma_buf,
+                               wf_twin_enroller *enroll, void *context, struct wf_error *err);
 
 /* For prepare_sleep. */
 void wf_net_watch(struct wf_net *net, int fd, short events);

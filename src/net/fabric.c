@@ -27,10 +27,29 @@ static void close_fabric(struct wf_net *common)
 {
     struct wf_fabric_net *net = (struct wf_fabric_net *)common;
     wf_fabric_close_endpoint(net);
+    wf_porter_drop_twin(&net->porter);
     wf_porter_close(&net->porter);
+    free(net->twins);
     free(net->cards);
     free(net->addresses);
     free(net);
+}
+
+/* If that fails, all is as it was but for `gpu_refusal`. */
+static bool open_for_gpus(struct wf_fabric_net *net, const struct wf_net_request *request)
+{
+    struct fi_info *plain = net->info;
+    if (wf_fabric_find_for_gpus(net, &net->info, &net->gpu_refusal) != WF_OK)
+        return false;
+    net->takes_gpus = true;
+    if (wf_fabric_open_endpoint(net, request, &net->gpu_refusal) == WF_OK) {
+        net->library->freeinfo(plain);
+        return true;
+    }
+    wf_fabric_close_endpoint(net);
+    net->takes_gpus = false;
+    net->info = plain;
+    return false;
 }
 
 static enum wf_cause set_up(struct wf_fabric_net *net, const struct wf_net_request *request,
@@ -44,7 +63,8 @@ static enum wf_cause set_up(struct wf_fabric_net *net, const struct wf_net_reque
         net->addresses[rank] = FI_ADDR_NOTAVAIL;
     WF_TRY(wf_foreign_check_room("libfabric", err));
     WF_TRY(wf_fabric_find(net, request, provider, err));
-    WF_TRY(wf_fabric_open_endpoint(net, request, err));
+    if (!request->wants_twin || !open_for_gpus(net, request))
+        WF_TRY(wf_fabric_open_endpoint(net, request, err));
     snprintf(net->porter.net.name, sizeof net->porter.net.name, "libfabric (%.24s on %.23s)",
              net->card.provider, net->info->domain_attr->name);
     return wf_fabric_check(net, "fi_recv", wf_fabric_post_inboxes(net), err);
@@ -96,6 +116,7 @@ static enum wf_cause start(struct wf_net *common, struct wf_error *err)
     if (writes)
         net->porter.writes.room_bytes =
             wf_min(wf_round_up(room_bytes, 4 * WF_KIB), net->info->ep_attr->max_msg_size);
+    net->porter.twin_load_bytes = net->info->ep_attr->max_msg_size;
     return wf_porter_start(&net->porter, err);
 }
 
@@ -103,6 +124,7 @@ const struct wf_backend wf_fabric_backend = {
     .name = "libfabric",
     .tended = true,
     .offloads = true,
+    .calls_cuda = true,
     .open = open_fabric,
     .start = start,
     .close = close_fabric,
@@ -113,6 +135,12 @@ const struct wf_backend wf_fabric_backend = {
     .is_sending = wf_porter_is_sending,
     .prepare_sleep = wf_fabric_prepare_sleep,
     .inspect = wf_porter_inspect,
+    .twin = { .offer = wf_fabric_offer_twin,
+              .distance = wf_fabric_distance,
+              .attach = wf_fabric_attach_twin,
+              .detach = wf_fabric_detach_twin,
+              .share = wf_fabric_share_twin,
+              .lend = wf_porter_lend_twin },
 };
 
 #else

@@ -27,27 +27,51 @@ static bool has_mode(const struct wf_fabric_net *net, int mode)
 }
 
 /* A key that this side chooses is random, since to know it is the right to write. */
-static enum wf_cause register_memory(struct wf_fabric_net *net, void *base, size_t bytes,
-                                     uint64_t access, struct fid_mr **out, struct wf_error *err)
+enum wf_cause wf_fabric_choose_key(const struct wf_fabric_net *net, uint64_t *key,
+                                   struct wf_error *err)
 {
-    uint64_t key = 0;
     size_t key_bytes = net->info->domain_attr->mr_key_size;
+    *key = 0;
     if (!has_mode(net, FI_MR_PROV_KEY))
-        WF_TRY(wf_random_fill(&key, wf_clamp(key_bytes, 1, sizeof key), err));
-    CALL(fi_mr_reg, net->domain, base, bytes, access, 0, key >> 1, 0, out, NULL);
+        WF_TRY(wf_random_fill(key, wf_clamp(key_bytes, 1, sizeof *key), err));
+    *key >>= 1;
+    return WF_OK;
+}
+
+enum wf_cause wf_fabric_enable_region(struct wf_fabric_net *net, struct fid_mr *region,
+                                      struct wf_error *err)
+{
     if (has_mode(net, FI_MR_ENDPOINT)) {
-        CALL(fi_mr_bind, *out, &net->endpoint->fid, 0);
-        CALL(fi_mr_enable, *out);
+        CALL(fi_mr_bind, region, &net->endpoint->fid, 0);
+        CALL(fi_mr_enable, region);
     }
     return WF_OK;
 }
 
+struct wf_fabric_window wf_fabric_window_of(const struct wf_fabric_net *net, struct fid_mr *region,
+                                            const char *base, uint64_t offset)
+{
+    return (struct wf_fabric_window){ fi_mr_key(region),
+                                      has_mode(net, FI_MR_VIRT_ADDR) ? (uintptr_t)base : -offset };
+}
+
+static enum wf_cause register_memory(struct wf_fabric_net *net, void *base, size_t bytes,
+                                     uint64_t access, struct fid_mr **out, struct wf_error *err)
+{
+    uint64_t key;
+    WF_TRY(wf_fabric_choose_key(net, &key, err));
+    CALL(fi_mr_reg, net->domain, base, bytes, access, 0, key, 0, out, NULL);
+    return wf_fabric_enable_region(net, *out, err);
+}
+
+/* A provider that takes GPU memory may ask the driver about each buffer that has no region. */
 enum wf_cause wf_fabric_register_local(struct wf_fabric_net *net, void *base, size_t bytes,
                                        struct fid_mr **out, struct wf_error *err)
 {
-    if (*out || !has_mode(net, FI_MR_LOCAL))
+    if (*out || !(has_mode(net, FI_MR_LOCAL) || net->takes_gpus))
         return WF_OK;
-    uint64_t access = FI_SEND | FI_RECV | (net->info->caps & FI_RMA ? FI_WRITE : 0);
+    uint64_t access = FI_SEND | FI_RECV | (net->info->caps & FI_RMA ? FI_WRITE : 0) |
+                      (net->takes_gpus ? FI_READ : 0);
     return register_memory(net, base, bytes, access, out, err);
 }
 
@@ -58,9 +82,9 @@ static enum wf_cause expose_segment(struct wf_fabric_net *net, const struct wf_n
     char *base = request->segment + request->first_offset;
     WF_TRY(register_memory(net, base, request->segment_bytes - request->first_offset,
                            FI_WRITE | FI_REMOTE_WRITE, &net->segment_mr, err));
-    net->card.key = fi_mr_key(net->segment_mr);
-    net->card.base = has_mode(net, FI_MR_VIRT_ADDR) ? (uintptr_t)base : 0;
-    net->card.takes_writes = net->card.key != FI_KEY_NOTAVAIL;
+    net->card.segment =
+        wf_fabric_window_of(net, net->segment_mr, request->segment, request->first_offset);
+    net->card.takes_writes = net->card.segment.key != FI_KEY_NOTAVAIL;
     return WF_OK;
 }
 
@@ -78,6 +102,21 @@ static enum wf_cause open_queue(struct wf_fabric_net *net, struct wf_error *err)
     return WF_OK;
 }
 
+/* A copy by the driver could wait for the kernel that waits for it. */
+static enum wf_cause forbid_driver_calls(struct wf_fabric_net *net, struct wf_error *err)
+{
+    int code = fi_setopt(&net->endpoint->fid, FI_OPT_ENDPOINT, WF_FI_OPT_CUDA_API_PERMITTED,
+                         &(bool){ false }, sizeof(bool));
+    if (code == 0)
+        return WF_OK;
+    return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
+                   "on Slingshot, install GDRCopy; FI_LOG_LEVEL=warn says more, and "
+                   "NCCL_NET_GDR_LEVEL=0 silences this",
+                   "libfabric's %s on %s cannot reach GPU memory without calling CUDA: %s",
+                   net->info->fabric_attr->prov_name, net->info->domain_attr->name,
+                   net->library->strerror(-code));
+}
+
 enum wf_cause wf_fabric_open_endpoint(struct wf_fabric_net *net,
                                       const struct wf_net_request *request, struct wf_error *err)
 {
@@ -91,6 +130,8 @@ enum wf_cause wf_fabric_open_endpoint(struct wf_fabric_net *net,
     CALL(fi_endpoint, net->domain, net->info, &net->endpoint, NULL);
     CALL(fi_ep_bind, net->endpoint, &net->av->fid, 0);
     CALL(fi_ep_bind, net->endpoint, &net->cq->fid, FI_TRANSMIT | FI_RECV);
+    if (net->takes_gpus)
+        WF_TRY(forbid_driver_calls(net, err));
     CALL(fi_enable, net->endpoint);
     CALL(fi_getname, &net->endpoint->fid, net->card.address, &(size_t){ sizeof net->card.address });
     snprintf(net->card.provider, sizeof net->card.provider, "%s",
@@ -101,20 +142,22 @@ enum wf_cause wf_fabric_open_endpoint(struct wf_fabric_net *net,
     return net->info->caps & FI_RMA ? expose_segment(net, request, err) : WF_OK;
 }
 
-#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
+#define CLOSE(object) ((void)((object) && fi_close(&(object)->fid)), (object) = NULL)
 
-static void close_region(struct fid_mr **mr)
+void wf_fabric_close_region(struct fid_mr **region)
 {
-    if (CLOSE(*mr) == 0)
-        *mr = NULL;
+    if (*region && fi_close(&(*region)->fid) == 0)
+        *region = NULL;
 }
 
 static void close_regions(struct wf_fabric_net *net)
 {
-    close_region(&net->segment_mr);
-    close_region(&net->inbox_mr);
+    wf_fabric_close_region(&net->segment_mr);
+    wf_fabric_close_region(&net->inbox_mr);
+    wf_fabric_close_region(&net->sources_mr);
+    wf_fabric_close_region(&net->targets_mr);
     for (int slab = 0; slab < WF_MAX_SLABS; slab++)
-        close_region(&net->slab_mrs[slab]);
+        wf_fabric_close_region(&net->slab_mrs[slab]);
 }
 
 /* Regions outlast the operations that use them. But providers differ in whether a region that is
@@ -132,4 +175,8 @@ void wf_fabric_close_endpoint(struct wf_fabric_net *net)
     if (net->info)
         net->library->freeinfo(net->info);
     wf_pages_destroy(net->inbox_pages, INBOX_BYTES);
+    net->info = NULL;
+    net->inbox_pages = NULL;
+    net->segment_mr = net->inbox_mr = NULL;
+    net->wait_fd = -1;
 }

@@ -11,13 +11,15 @@
 #define OLDEST_API FI_VERSION(1, 9)
 #define WRITE_API FI_VERSION(1, 18) /* from which EFA's writes are the NIC's own */
 #define QUEUE_LENGTH 256
+#define WRITES (FI_RMA | FI_WRITE | FI_REMOTE_WRITE)
+#define GPU_WRITES (WRITES | FI_HMEM | FI_READ | FI_REMOTE_READ)
 
 /* Each release adds to the end of its structures, and only libfabric allocates them. */
 static enum wf_cause load(const struct wf_libfabric **out, uint32_t *api, struct wf_error *err)
 {
     static struct wf_libfabric library; /* guarded by wf_foreign_enter, until it is whole */
-    static uint32_t (*version)(void);
-    void *handle = version ? NULL : dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *handle =
+        library.version ? NULL : dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (handle) {
         *(void **)&library.getinfo = dlsym(handle, "fi_getinfo");
         *(void **)&library.dupinfo = dlsym(handle, "fi_dupinfo");
@@ -26,32 +28,32 @@ static enum wf_cause load(const struct wf_libfabric **out, uint32_t *api, struct
         *(void **)&library.strerror = dlsym(handle, "fi_strerror");
         if (library.getinfo && library.dupinfo && library.freeinfo && library.fabric &&
             library.strerror)
-            *(void **)&version = dlsym(handle, "fi_version");
+            *(void **)&library.version = dlsym(handle, "fi_version");
     }
-    if (!version)
+    if (!library.version)
         return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
                        "install it, or add its folder (/opt/amazon/efa/lib on AWS) to "
                        "LD_LIBRARY_PATH",
                        "cannot load libfabric: %s", handle ? "it lacks a function" : dlerror());
-    if (version() < OLDEST_API)
+    uint32_t version = library.version();
+    if (version < OLDEST_API)
         return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, "install 1.9 or later",
-                       "libfabric is release %u.%u", FI_MAJOR(version()), FI_MINOR(version()));
+                       "libfabric is release %u.%u", FI_MAJOR(version), FI_MINOR(version));
     *out = &library;
-    *api = (uint32_t)wf_min(version(), WRITE_API);
+    *api = (uint32_t)wf_min(version, WRITE_API);
     return WF_OK;
 }
 
-static int ask(const struct wf_libfabric *library, uint32_t api, const char *provider, bool writes,
-               struct fi_info **offers)
+static int ask(const struct wf_libfabric *library, uint32_t api, const char *provider,
+               uint64_t caps, struct fi_info **offers)
 {
     struct fi_info *hints = library->dupinfo(NULL);
     if (!hints)
         return -FI_ENOMEM;
-    hints->caps = FI_MSG | FI_REMOTE_COMM | (writes ? FI_RMA | FI_WRITE | FI_REMOTE_WRITE : 0);
-    hints->caps |= FI_SEND | FI_RECV;
+    hints->caps = FI_MSG | FI_REMOTE_COMM | FI_SEND | FI_RECV | caps;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
-    hints->tx_attr->op_flags = writes ? FI_DELIVERY_COMPLETE : 0;
+    hints->tx_attr->op_flags = caps & FI_RMA ? FI_DELIVERY_COMPLETE : 0;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
@@ -141,15 +143,28 @@ static struct fi_info *choose_nic(struct fi_info *offers, const struct wf_net_re
     return infos[wf_nics_choose(&nics, request)];
 }
 
+static enum wf_cause copy_offer(const struct wf_libfabric *library, const struct fi_info *offer,
+                                struct fi_info **out, struct wf_error *err)
+{
+    struct fi_info *info = library->dupinfo(offer);
+    if (!info)
+        return wf_fail_memory(err, "the description of a NIC");
+    /* The defaults cost some providers tens of megabytes. */
+    info->tx_attr->size = wf_min(info->tx_attr->size, QUEUE_LENGTH);
+    info->rx_attr->size = wf_min(info->rx_attr->size, QUEUE_LENGTH);
+    *out = info;
+    return WF_OK;
+}
+
 enum wf_cause wf_fabric_find(struct wf_fabric_net *net, const struct wf_net_request *request,
                              const char *provider, struct wf_error *err)
 {
     uint32_t api = 0;
     WF_TRY(load(&net->library, &api, err));
     struct fi_info *offers, *chosen = NULL;
-    int code = ask(net->library, api, provider, true, &offers);
+    int code = ask(net->library, api, provider, WRITES, &offers);
     if (code == -FI_ENODATA)
-        code = ask(net->library, api, provider, false, &offers);
+        code = ask(net->library, api, provider, 0, &offers);
     if (code != 0)
         return wf_fail(
             err, WF_SYSTEM, WF_THIS_RANK,
@@ -161,12 +176,46 @@ enum wf_cause wf_fabric_find(struct wf_fabric_net *net, const struct wf_net_requ
         cause = choose_interface(offers, request->settings, &chosen, err);
     else
         chosen = choose_nic(offers, request);
-    if (cause == WF_OK && !(net->info = net->library->dupinfo(chosen)))
-        cause = wf_fail_memory(err, "the description of a NIC");
-    net->library->freeinfo(offers);
-    if (net->info) { /* The defaults cost some providers tens of megabytes. */
-        net->info->tx_attr->size = wf_min(net->info->tx_attr->size, QUEUE_LENGTH);
-        net->info->rx_attr->size = wf_min(net->info->rx_attr->size, QUEUE_LENGTH);
+    if (cause == WF_OK && (cause = copy_offer(net->library, chosen, &net->info, err)) == WF_OK) {
+        name_pci(chosen, net->pci_name);
+        net->porter.net.is_rdma = !uses_sockets(chosen);
     }
+    net->library->freeinfo(offers);
+    return cause;
+}
+
+static bool is_same_nic(const struct fi_info *a, const struct fi_info *b)
+{
+    return !strcmp(a->fabric_attr->prov_name, b->fabric_attr->prov_name) &&
+           !strcmp(a->fabric_attr->name, b->fabric_attr->name) &&
+           !strcmp(a->domain_attr->name, b->domain_attr->name) &&
+           a->addr_format == b->addr_format && a->src_addrlen == b->src_addrlen &&
+           (a->src_addrlen == 0 || !memcmp(a->src_addr, b->src_addr, a->src_addrlen));
+}
+
+enum wf_cause wf_fabric_find_for_gpus(const struct wf_fabric_net *net, struct fi_info **out,
+                                      struct wf_error *err)
+{
+    const char *provider = net->info->fabric_attr->prov_name;
+    uint32_t version = net->library->version();
+    struct fi_info *offers = NULL, *it;
+    if (version < WF_FI_GPU_API)
+        return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
+                       "install 1.18 or later; NCCL_NET_GDR_LEVEL=0 silences this",
+                       "libfabric is release %u.%u", FI_MAJOR(version), FI_MINOR(version));
+    uint32_t api = (uint32_t)wf_min(version, WF_FI_DMA_BUF_API);
+    if (uses_sockets(net->info) || ask(net->library, api, provider, GPU_WRITES, &offers) != 0)
+        offers = NULL;
+    for (it = offers; it && !is_same_nic(it, net->info);)
+        it = it->next;
+    enum wf_cause cause =
+        it ? copy_offer(net->library, it, out, err)
+           : wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
+                     "`fi_info -c FI_HMEM` should list it, which takes a libfabric that was built "
+                     "with CUDA; NCCL_NET_GDR_LEVEL=0 silences this",
+                     "libfabric's %s on %s takes no GPU memory", provider,
+                     net->info->domain_attr->name);
+    if (offers)
+        net->library->freeinfo(offers);
     return cause;
 }

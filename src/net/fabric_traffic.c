@@ -5,44 +5,74 @@
 #define COMPLETIONS 32                 /* read at once */
 #define LONGEST_SLEEP_NS (100 * WF_MS) /* in case a provider's descriptor misses some event */
 
+static const struct {
+    const char *call, *noun;
+} names[] = {
+    [WF_PARCEL] = { "fi_sendmsg", "message" },
+    [WF_WRITE] = { "fi_writemsg", "write" },
+    [WF_INTAKE] = { "fi_readmsg", "flush of the GPU's memory" },
+};
+
 static void *descriptor_of(struct fid_mr *mr)
 {
     return mr ? fi_mr_desc(mr) : NULL;
 }
 
+/* The rank whose endpoint it goes to. */
+static int target_of(const struct wf_fabric_net *net, const struct wf_load *load)
+{
+    return load->kind == WF_INTAKE ? net->porter.net.request.rank : load->peer;
+}
+
 static enum wf_cause prepare(struct wf_fabric_net *net, const struct wf_load *load,
                              struct wf_error *err)
 {
-    fi_addr_t *address = &net->addresses[load->peer];
+    int target = target_of(net, load);
+    fi_addr_t *address = &net->addresses[target];
     if (*address == FI_ADDR_NOTAVAIL) {
-        int count = fi_av_insert(net->av, net->cards[load->peer].address, 1, address, 0, NULL);
+        int count = fi_av_insert(net->av, net->cards[target].address, 1, address, 0, NULL);
         if (count != 1)
             return wf_fabric_check(net, "fi_av_insert", count < 0 ? count : -FI_EADDRNOTAVAIL, err);
     }
-    if (load->slab == WF_IN_SEGMENT)
+    if (load->slab == WF_IN_SEGMENT || load->slab == WF_IN_TWIN)
         return WF_OK;
     const struct wf_slab *slab = &net->porter.slabs.items[load->slab];
     return wf_fabric_register_local(net, slab->base, slab->bytes, &net->slab_mrs[load->slab], err);
 }
 
+static struct fid_mr *region_of(const struct wf_fabric_net *net, const struct wf_load *load)
+{
+    return load->slab == WF_IN_SEGMENT ? net->segment_mr
+           : load->slab == WF_IN_TWIN  ? net->sources_mr
+                                       : net->slab_mrs[load->slab];
+}
+
+static struct wf_fabric_window window_for(const struct wf_fabric_net *net,
+                                          const struct wf_load *load)
+{
+    if (target_of(net, load) == net->porter.net.request.rank)
+        return net->twin;
+    return load->slab == WF_IN_TWIN ? net->twins[load->peer] : net->cards[load->peer].segment;
+}
+
+/* An intake reads the last word that was written. On PCIe that cannot pass the NIC's writes. */
 static ssize_t launch(struct wf_fabric_net *net, struct wf_load *load)
 {
     static_assert(sizeof load->carriers_own >= sizeof(struct fi_context2), "a load is a context");
-    const struct wf_fabric_card *card = &net->cards[load->peer];
-    struct iovec from = { load->data, load->bytes };
-    void *descriptor =
-        descriptor_of(load->slab == WF_IN_SEGMENT ? net->segment_mr : net->slab_mrs[load->slab]);
-    if (!load->is_write)
-        return fi_sendmsg(
-            net->endpoint,
-            &(struct fi_msg){ &from, &descriptor, 1, net->addresses[load->peer], load, 0 },
-            FI_COMPLETION);
-    struct fi_rma_iov to = { card->base + load->begin - net->porter.net.request.first_offset,
-                             load->bytes, card->key };
-    struct fi_msg_rma write = {
-        &from, &descriptor, 1, net->addresses[load->peer], &to, 1, load, 0
-    };
-    return fi_writemsg(net->endpoint, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+    bool reads = load->kind == WF_INTAKE;
+    fi_addr_t address = net->addresses[target_of(net, load)];
+    struct iovec here = { load->data, reads ? sizeof(uint64_t) : load->bytes };
+    void *descriptor = descriptor_of(region_of(net, load));
+    if (load->kind == WF_PARCEL)
+        return fi_sendmsg(net->endpoint,
+                          &(struct fi_msg){ &here, &descriptor, 1, address, load, 0 },
+                          FI_COMPLETION);
+    struct wf_fabric_window window = window_for(net, load);
+    uint64_t offset = reads ? (load->end - 1) / sizeof(uint64_t) * sizeof(uint64_t) : load->begin;
+    struct fi_rma_iov there = { window.shift + offset, here.iov_len, window.key };
+    struct fi_msg_rma message = { &here, &descriptor, 1, address, &there, 1, load, 0 };
+    return reads ? fi_readmsg(net->endpoint, &message, FI_COMPLETION)
+                 : fi_writemsg(net->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
 bool wf_fabric_post(struct wf_porter *porter, struct wf_load *load)
@@ -54,7 +84,7 @@ bool wf_fabric_post(struct wf_porter *porter, struct wf_load *load)
         net->refused |= code == -FI_EAGAIN;
         if (code == 0 || code == -FI_EAGAIN)
             return code == 0;
-        wf_fabric_check(net, load->is_write ? "fi_writemsg" : "fi_sendmsg", code, &why);
+        wf_fabric_check(net, names[load->kind].call, code, &why);
     }
     wf_porter_fail(porter, load->peer, &why);
     return false;
@@ -122,7 +152,7 @@ static bool read_failure(struct wf_fabric_net *net)
         const char *detail =
             fi_cq_strerror(net->cq, entry->prov_errno, entry->err_data, room, sizeof room);
         wf_fail(&why, WF_REMOTE, load->peer, WF_FABRIC_ADVICE, "a %s over %s ended with: %s (%s)",
-                load->is_write ? "write" : "message", net->porter.net.name,
+                names[load->kind].noun, net->porter.net.name,
                 net->library->strerror(abs(entry->err)), detail ? detail : room);
         wf_porter_fail(&net->porter, load->peer, &why);
     }

@@ -27,3 +27,17 @@ bool wf_tender_take_news(struct wf_tender *tender);
 
 /* Any thread: there is mail. */
 void wf_tender_wake(struct wf_tender *tender);
+
+/* Those two for any back end. The second passes `result` through. */
+static inline void wf_net_enter(struct wf_net *net)
+{
+    if (net->tender)
+        wf_tender_enter(net->tender);
+}
+
+static inline bool wf_net_leave(struct wf_net *net, bool result)
+{
+    if (net->tender)
+        wf_tender_leave(net->tender);
+    return result;
+}

@@ -8,17 +8,25 @@
 
 #define WF_MAX_SLABS 64
 
-/* One message or one remote write. */
+enum wf_load_kind {
+    WF_PARCEL,
+    WF_WRITE,
+    WF_PIECE,  /* of a twin, over a carrier with no writes; it goes to the peer's next intake */
+    WF_INTAKE, /* what it takes for kernels to see a peer's piece or write: a receive, a flush, or
+                  both */
+};
+
 struct wf_load {
     void *carriers_own[8]; /* first, so that the load can be libfabric's context */
     struct wf_load *next;
     int peer;
-    int slab; /* that holds `data`, or WF_IN_SEGMENT */
+    int slab; /* that holds `data`, or WF_IN_SEGMENT or WF_IN_TWIN */
     char *data;
     size_t bytes;
 
-    bool is_write;
-    uint64_t begin, end; /* the peer's segment changes only between these offsets */
+    enum wf_load_kind kind;
+    bool follows_twin;   /* a parcel whose first put names what went into the twin before it */
+    uint64_t begin, end; /* the receiver's memory changes only between these offsets */
     uint32_t number;     /* of a parcel, once it is posted */
 
     bool posted;
@@ -30,6 +38,7 @@ struct wf_load {
 };
 
 #define WF_IN_SEGMENT (-1)
+#define WF_IN_TWIN (-2)
 
 struct wf_slab {
     char *base;

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "net/life.h"
+#include "node/device.h"
 
 /* The end of a connection says that no put follows. This is for a host that has gone silent. */
 #define DOUBT_NS (2 * WF_SECOND)
@@ -14,19 +15,6 @@
 #define MOST_TEST_PATIENCE_NS (10 * WF_SECOND) /* time for two of verbs' retries by default */
 
 #define BLIND_SLEEP_NS WF_MS /* for want of memory to list what ends it */
-
-static void enter(struct wf_net *net)
-{
-    if (net->tender)
-        wf_tender_enter(net->tender);
-}
-
-static bool leave(struct wf_net *net, bool result)
-{
-    if (net->tender)
-        wf_tender_leave(net->tender);
-    return result;
-}
 
 static void keep_mail(struct wf_subscriber *subscriber, struct wf_message *message)
 {
@@ -133,63 +121,34 @@ bool wf_net_is_remote(const struct wf_net *net, int peer)
     return net->peers[peer].remote;
 }
 
+/* NCCL's threads have the GPU's context, and other people's libraries count on that. */
+void wf_net_claim_thread(const struct wf_net *net)
+{
+    struct wf_cu_scope scope;
+    struct wf_error ignored; /* A library that needs it will fail by itself. */
+    if (net->backend->calls_cuda && net->request.gpu)
+        wf_cu_enter(&scope, net->request.gpu->context, &ignored);
+}
+
 void wf_net_put(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes)
 {
-    enter(net);
+    wf_net_enter(net);
     net->backend->put(net, peer, offset, data, bytes);
-    leave(net, true);
+    wf_net_leave(net, true);
 }
 
 void wf_net_lend(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes)
 {
-    enter(net);
+    wf_net_enter(net);
     net->backend->lend(net, peer, offset, data, bytes);
-    leave(net, true);
-}
-
-bool wf_net_takes_twin(const struct wf_net *net)
-{
-    return net->backend->twin.attach != NULL;
-}
-
-enum wf_distance wf_net_distance(const struct wf_net *net, const char *gpu)
-{
-    return net->backend->twin.distance(net, gpu);
-}
-
-enum wf_cause wf_net_attach_twin(struct wf_net *net, const struct wf_twin *twin,
-                                 struct wf_error *err)
-{
-    enter(net);
-    enum wf_cause cause = net->backend->twin.attach(net, twin, err);
-    leave(net, true);
-    return cause;
-}
-
-void wf_net_detach_twin(struct wf_net *net)
-{
-    enter(net);
-    net->backend->twin.detach(net);
-    leave(net, true);
-}
-
-enum wf_cause wf_net_share_twin(struct wf_net *net, struct wf_error *err)
-{
-    return net->backend->twin.share(net, err);
-}
-
-void wf_net_lend_twin(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes)
-{
-    enter(net);
-    net->backend->twin.lend(net, peer, offset, from, bytes);
-    leave(net, true);
+    wf_net_leave(net, true);
 }
 
 bool wf_net_flush(struct wf_net *net)
 {
-    enter(net);
+    wf_net_enter(net);
     bool heard = hear_mail(net);
-    return leave(net, net->backend->flush(net) || heard);
+    return wf_net_leave(net, net->backend->flush(net) || heard);
 }
 
 bool wf_net_take_in(struct wf_net *net)
@@ -200,18 +159,18 @@ bool wf_net_take_in(struct wf_net *net)
 
 bool wf_net_receive(struct wf_net *net)
 {
-    enter(net);
+    wf_net_enter(net);
     bool news = (net->tender && wf_tender_take_news(net->tender)) || net->unseen;
     net->unseen = false;
-    return leave(net, wf_net_take_in(net) || news);
+    return wf_net_leave(net, wf_net_take_in(net) || news);
 }
 
 bool wf_net_is_sending(struct wf_net *net, int peer)
 {
     if (peer != WF_ANY_PEER && !net->peers[peer].remote)
         return false;
-    enter(net);
-    return leave(net, net->backend->is_sending(net, peer));
+    wf_net_enter(net);
+    return wf_net_leave(net, net->backend->is_sending(net, peer));
 }
 
 /* What lands here has yet to be seen by the caller, so that counts as "may", about any peer,
@@ -224,12 +183,12 @@ bool wf_net_may_deliver(struct wf_net *net, int rank)
     net->unseen = wf_net_receive(net);
     if (net->unseen)
         return true;
-    enter(net);
+    wf_net_enter(net);
     if (!net->backend->is_arriving || !net->backend->is_arriving(net, rank))
-        return leave(net, false);
+        return wf_net_leave(net, false);
     if (!peer->doubted_ns)
         peer->doubted_ns = wf_now_ns();
-    return leave(net, wf_control_elapsed_ns(peer->doubted_ns) < DOUBT_NS);
+    return wf_net_leave(net, wf_control_elapsed_ns(peer->doubted_ns) < DOUBT_NS);
 }
 
 void wf_net_watch(struct wf_net *net, int fd, short events)
@@ -260,12 +219,12 @@ void wf_net_poll(struct pollfd *polls, size_t count, uint64_t timeout_ns)
 /* It keeps the tender out meanwhile, which would take the news that ends the sleep. */
 void wf_net_sleep(struct wf_net *net, uint64_t timeout_ns)
 {
-    enter(net);
+    wf_net_enter(net);
     if (!net->unseen && (!net->tender || !wf_tender_take_news(net->tender))) {
         timeout_ns = wf_min(timeout_ns, wf_net_prepare_sleep(net, net->wake_fd));
         wf_net_poll(net->polls.items, net->polls.count, timeout_ns);
     }
-    leave(net, true);
+    wf_net_leave(net, true);
 }
 
 void wf_net_wake(struct wf_net *net)

@@ -30,6 +30,7 @@ struct wf_net_request {
 
     const struct wf_device *gpu; /* to which the NICs should be near, or NULL */
     bool reaches_neighbours;     /* the other ranks of this host count as remote too */
+    bool wants_twin;             /* it may be given one; see twin.h */
 };
 
 /* Collective. Takes the first back end that works on every rank. */
@@ -49,6 +50,9 @@ const char *wf_net_label(const struct wf_net *net);
 bool wf_net_offloads(const struct wf_net *net);
 
 bool wf_net_is_remote(const struct wf_net *net, int peer);
+
+/* For a thread of Weft's own that is about to drive the network until it ends. */
+void wf_net_claim_thread(const struct wf_net *net);
 
 /* The bytes are free again on return. They may be held back until wf_net_flush. */
 void wf_net_put(struct wf_net *net, int peer, uint64_t offset, const void *data, size_t bytes);

@@ -17,24 +17,33 @@ static struct wf_plugin_net *closed; /* but for links with requests, which nobod
 static bool post(struct wf_porter *porter, struct wf_load *load)
 {
     struct wf_plugin_net *net = (struct wf_plugin_net *)porter;
+    if (load->peer == porter->net.request.rank)
+        return wf_plugin_chute_post(net, net->loop, load);
     struct wf_plugin_link *link = wf_plugin_link(net, load->peer);
-    return link && wf_plugin_link_post(net, link, load);
+    if (!link || load->kind == WF_PARCEL)
+        return link && wf_plugin_link_post(net, link, load);
+    return !link->parting && wf_plugin_chute(net, &link->chute, load->peer) &&
+           wf_plugin_chute_post(net, link->chute, load);
 }
 
 static void hear(struct wf_net *common, struct wf_message *message)
 {
-    struct wf_plugin_link *link =
-        wf_plugin_link((struct wf_plugin_net *)common, message->frame.rank);
-    if (link && !link->has_handle && message->frame.bytes == sizeof link->handle) {
-        memcpy(link->handle, message->body, sizeof link->handle);
-        link->has_handle = true;
-    }
+    struct wf_plugin_net *net = (struct wf_plugin_net *)common;
+    struct wf_plugin_link *link = wf_plugin_link(net, message->frame.rank);
+    struct wf_plugin_invitation invitation;
+    if (!link || message->frame.bytes != sizeof invitation)
+        return;
+    memcpy(&invitation, message->body, sizeof invitation);
+    if (!invitation.is_chute)
+        wf_plugin_pair_hear(&link->pair, &invitation);
+    else if (net->porter.twin.base && wf_plugin_chute(net, &link->chute, link->pair.peer))
+        wf_plugin_pair_hear(&link->chute->pair, &invitation);
 }
 
 static bool receive(struct wf_net *common)
 {
     struct wf_plugin_net *net = (struct wf_plugin_net *)common;
-    bool moved = false;
+    bool moved = net->loop && wf_plugin_chute_advance(net, net->loop);
     for (size_t i = 0; i < net->used.count; i++)
         moved |= wf_plugin_link_advance(net, net->used.items[i]);
     if (moved)
@@ -65,6 +74,7 @@ static void part(struct wf_plugin_net *net)
 
 static void destroy(struct wf_plugin_net *net)
 {
+    wf_plugin_end_twin(net, true);
     for (size_t i = 0; i < net->used.count; i++)
         wf_plugin_link_destroy(net, net->used.items[i]);
     wf_plugin_stop(&net->plugin);
@@ -78,6 +88,7 @@ static void close_plugin(struct wf_net *common)
 {
     struct wf_plugin_net *net = (struct wf_plugin_net *)common;
     part(net);
+    bool keeps_twin = !wf_plugin_end_twin(net, false);
     size_t kept = 0;
     for (size_t i = 0; i < net->used.count; i++) {
         if (wf_plugin_link_has_requests(net->used.items[i]))
@@ -90,7 +101,7 @@ static void close_plugin(struct wf_net *common)
     net->porter.slabs.count = 0;
     wf_porter_close(&net->porter);
     pthread_mutex_lock(&lives_lock);
-    if (kept > 0) {
+    if (kept > 0 || keeps_twin) {
         net->next_closed = closed;
         closed = net;
     } else {
@@ -111,6 +122,7 @@ static enum wf_cause open_plugin(const struct wf_net_request *request, bool want
         free(net);
         return wf_fail_memory(err, "the table of connections");
     }
+    net->dma_buf = -1;
     pthread_mutex_lock(&lives_lock);
     open_count++;
     pthread_mutex_unlock(&lives_lock);
@@ -149,7 +161,7 @@ static enum wf_cause compare(struct wf_plugin_net *net, struct card *cards, stru
     WF_TRY(wf_session_gather(request->session,
                              cards ? WF_OK : wf_fail_memory(err, "the table of plugins"), &share,
                              err));
-    uint64_t bytes = wf_clamp(request->backlog_bytes / 32, 8 * WF_KIB, 256 * WF_KIB);
+    uint64_t bytes = WF_GIB;
     for (int rank = 0; cards && rank < request->ranks; rank++) {
         bytes = wf_min(bytes, wf_max(cards[rank].max_message_bytes, WF_KIB));
         if (memcmp(cards[rank].network, cards->network, sizeof mine.network) != 0)
@@ -158,7 +170,9 @@ static enum wf_cause compare(struct wf_plugin_net *net, struct card *cards, stru
                            wf_net_rank_name(&net->porter.net, 0).text, cards[rank].network,
                            wf_net_rank_name(&net->porter.net, rank).text);
     }
-    net->porter.parcels.room_bytes = bytes / WF_KIB * WF_KIB;
+    uint64_t parcel_bytes = wf_clamp(request->backlog_bytes / 32, 8 * WF_KIB, 256 * WF_KIB);
+    net->porter.parcels.room_bytes = wf_min(bytes, parcel_bytes) / WF_KIB * WF_KIB;
+    net->porter.twin_load_bytes = bytes / WF_KIB * WF_KIB;
     return WF_OK;
 }
 
@@ -175,6 +189,7 @@ const struct wf_backend wf_plugin_backend = {
     .name = "a network plugin",
     .tended = true,
     .offloads = true,
+    .calls_cuda = true,
     .open = open_plugin,
     .start = start,
     .close = close_plugin,
@@ -186,4 +201,9 @@ const struct wf_backend wf_plugin_backend = {
     .prepare_sleep = prepare_sleep,
     .hear = hear,
     .inspect = wf_porter_inspect,
+    .twin = { .offer = wf_plugin_offer_twin,
+              .distance = wf_plugin_distance,
+              .attach = wf_plugin_attach_twin,
+              .detach = wf_plugin_detach_twin,
+              .lend = wf_porter_lend_twin },
 };

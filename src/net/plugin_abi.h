@@ -9,8 +9,13 @@
 #include "base/plugin.h"
 
 #define WF_PLUGIN_HANDLE_BYTES 128
-#define WF_PLUGIN_HOST_MEMORY 1 /* a kind of pointer */
 #define WF_PLUGIN_ANY_TRAFFIC_CLASS (-1)
+
+enum wf_plugin_pointer {
+    WF_PLUGIN_HOST_MEMORY = 1,
+    WF_PLUGIN_GPU_MEMORY = 2,
+    WF_PLUGIN_DMA_BUF = 4
+};
 
 enum wf_plugin_level { WF_PLUGIN_WARNING = 2, WF_PLUGIN_INFO = 3 };
 
@@ -49,12 +54,14 @@ struct wf_plugin_nic {
 struct wf_plugin_middle {
     int (*accept)(void *listener, void **receiver, void **for_kernels);
     int (*register_memory)(void *connection, void *data, size_t bytes, int kind, void **region);
-    void (*register_dma_buf)(void);
+    int (*register_dma_buf)(void *connection, void *data, size_t bytes, int kind, uint64_t offset,
+                            int dma_buf, void **region);
     int (*deregister_memory)(void *connection, void *region);
 };
 
 struct wf_plugin_end {
-    void (*flush)(void);
+    int (*flush)(void *receiver, int count, void **data, int *bytes, void **regions,
+                 void **request);
     int (*test)(void *request, int *done, int *sizes);
     int (*close_sender)(void *sender);
     int (*close_receiver)(void *receiver);

@@ -112,10 +112,16 @@ static enum wf_cause choose_nic(struct wf_plugin *plugin, const struct wf_net_re
         return wf_fail(err, WF_SYSTEM, WF_THIS_RANK, WF_PLUGIN_ADVICE,
                        "the plugin %.64s has no device%s", wf_plugin_name(plugin),
                        count > 0 ? " that delivers into host memory" : "");
-    plugin->nic = numbers[wf_nics_choose(&usable, request)];
+    int chosen = wf_nics_choose(&usable, request);
+    plugin->nic = numbers[chosen];
+    memcpy(plugin->nic_pci_name, usable.pci_names[chosen], WF_PCI_NAME_BYTES);
     WF_TRY(wf_plugin_check(plugin, "getProperties", describe(plugin, plugin->nic, &nic), err));
     snprintf(plugin->nic_name, sizeof plugin->nic_name, "%s", nic.name ? nic.name : "?");
     plugin->max_message_bytes = max_message_bytes(&nic);
+    plugin->pointer_kinds = nic.pointer_kinds;
+    if (!plugin->middle->register_dma_buf)
+        plugin->pointer_kinds &= ~WF_PLUGIN_DMA_BUF;
+    plugin->needs_flush = nic.needs_flush;
     return WF_OK;
 }
 

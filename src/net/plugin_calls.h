@@ -2,6 +2,7 @@
 #pragma once
 #include "net/net.h"
 #include "net/plugin_abi.h"
+#include "node/survey.h"
 
 #define WF_OLDEST_PLUGIN 8
 #define WF_NEWEST_PLUGIN 11
@@ -25,7 +26,9 @@ struct wf_plugin {
     struct wf_plugin_config config;
     void *context;
     int nic;
-    char nic_name[32];
+    char nic_name[32], nic_pci_name[WF_PCI_NAME_BYTES];
+    int pointer_kinds;
+    bool needs_flush; /* whatever the GPU says */
     size_t max_message_bytes;
 };
 

@@ -1,21 +1,9 @@
-/* net/plugin_link.c: the life of a plugin's two connections with one peer. */
+/* net/plugin_link.c: the parcels and farewells that a plugin carries to and from one peer. */
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "net/plugin_state.h"
 
 #define FAREWELL_REGION WF_MAX_SLABS
-
-static bool check(struct wf_plugin_net *net, struct wf_plugin_link *link, const char *call,
-                  int result)
-{
-    struct wf_error why;
-    if (wf_plugin_check(&net->plugin, call, result, &why) == WF_OK)
-        return true;
-    link->failed = true;
-    wf_porter_fail(&net->porter, link->peer, &why);
-    return false;
-}
 
 static size_t inboxes_bytes(const struct wf_plugin_net *net)
 {
@@ -46,17 +34,8 @@ struct wf_plugin_link *wf_plugin_link(struct wf_plugin_net *net, int peer)
         wf_porter_fail(&net->porter, peer, &why);
         return NULL;
     }
-    link->peer = peer;
     net->links[peer] = net->used.items[net->used.count++] = link;
-    net->porter.moved_ns = wf_now_ns();
-    char handle[WF_PLUGIN_HANDLE_BYTES] = { 0 };
-    void *listener = NULL;
-    if (!check(net, link, "listen", wf_plugin_listen(&net->plugin, handle, &listener)))
-        return link;
-    link->listener = listener;
-    link->failed = wf_net_tell(&net->porter.net, peer, handle, sizeof handle, &why) != WF_OK;
-    if (link->failed)
-        wf_porter_fail(&net->porter, peer, &why);
+    wf_plugin_pair_open(net, &link->pair, peer, false);
     return link;
 }
 
@@ -64,36 +43,11 @@ static bool register_once(struct wf_plugin_net *net, struct wf_plugin_link *link
                           struct wf_plugin_region *region, void *data, size_t bytes)
 {
     if (!region->exists)
-        region->exists =
-            check(net, link, "regMr",
-                  net->plugin.middle->register_memory(connection, data, bytes,
-                                                      WF_PLUGIN_HOST_MEMORY, &region->handle));
+        region->exists = wf_plugin_pair_check(
+            net, &link->pair, "regMr",
+            net->plugin.middle->register_memory(connection, data, bytes, WF_PLUGIN_HOST_MEMORY,
+                                                &region->handle));
     return region->exists;
-}
-
-static bool connect_and_accept(struct wf_plugin_net *net, struct wf_plugin_link *link)
-{
-    void *sender = NULL, *receiver = NULL, *unused = NULL;
-    if (!link->sender && link->has_handle &&
-        check(net, link, "connect", wf_plugin_connect(&net->plugin, link->handle, &sender)))
-        link->sender = sender;
-    if (!link->receiver && !link->failed &&
-        check(net, link, "accept", net->plugin.middle->accept(link->listener, &receiver, &unused)))
-        link->receiver = receiver;
-    return sender || receiver;
-}
-
-static bool start_send(struct wf_plugin_net *net, struct wf_plugin_link *link, void *data,
-                       size_t bytes, const struct wf_plugin_region *region, struct wf_load *load)
-{
-    void *request;
-    if (link->sends_posted - link->sends_done == WF_LINK_DEPTH ||
-        !check(net, link, "isend",
-               wf_plugin_send(&net->plugin, link->sender, data, bytes, region->handle, &request)) ||
-        !request)
-        return false;
-    link->sends[link->sends_posted++ % WF_LINK_DEPTH] = (struct wf_plugin_send){ request, load };
-    return true;
 }
 
 bool wf_plugin_link_post(struct wf_plugin_net *net, struct wf_plugin_link *link,
@@ -101,35 +55,22 @@ bool wf_plugin_link_post(struct wf_plugin_net *net, struct wf_plugin_link *link,
 {
     const struct wf_slab *slab = &net->porter.slabs.items[load->slab];
     struct wf_plugin_region *region = &link->regions[load->slab];
-    return link->sender && !link->failed && !link->parting &&
-           register_once(net, link, link->sender, region, slab->base, slab->bytes) &&
-           start_send(net, link, load->data, load->bytes, region, load);
-}
-
-static bool is_done(struct wf_plugin_net *net, struct wf_plugin_link *link, void *request,
-                    int *bytes)
-{
-    int done = 0;
-    return !link->failed &&
-           check(net, link, "test", net->plugin.end->test(request, &done, bytes)) && done;
+    return link->pair.sender && !link->pair.failed && !link->parting &&
+           register_once(net, link, link->pair.sender, region, slab->base, slab->bytes) &&
+           wf_plugin_pair_send(net, &link->pair, &link->sends, load->data, load->bytes,
+                               region->handle, load);
 }
 
 static bool advance_sends(struct wf_plugin_net *net, struct wf_plugin_link *link)
 {
-    bool moved = false;
-    for (int bytes; link->sends_done < link->sends_posted; link->sends_done++, moved = true) {
-        const struct wf_plugin_send *send = &link->sends[link->sends_done % WF_LINK_DEPTH];
-        if (!is_done(net, link, send->request, &bytes))
-            break;
-        if (send->load)
-            wf_porter_carried(&net->porter, send->load);
-    }
+    bool moved = wf_plugin_pair_end_sends(net, &link->pair, &link->sends);
     char *farewell = link->pages + inboxes_bytes(net);
     struct wf_plugin_region *region = &link->regions[FAREWELL_REGION];
-    while (link->parting && !link->failed && link->farewells_said < WF_LINK_DEPTH &&
-           register_once(net, link, link->sender, region, farewell,
+    while (link->parting && !link->pair.failed && link->farewells_said < WF_LINK_DEPTH &&
+           register_once(net, link, link->pair.sender, region, farewell,
                          pages_bytes(net) - inboxes_bytes(net)) &&
-           start_send(net, link, farewell, WF_FAREWELL_BYTES, region, NULL)) {
+           wf_plugin_pair_send(net, &link->pair, &link->sends, farewell, WF_FAREWELL_BYTES,
+                               region->handle, NULL)) {
         link->farewells_said++;
         moved = true;
     }
@@ -139,15 +80,15 @@ static bool advance_sends(struct wf_plugin_net *net, struct wf_plugin_link *link
 /* A farewell uses up its receive for good. */
 static void post_receives(struct wf_plugin_net *net, struct wf_plugin_link *link)
 {
-    while (!link->failed &&
+    while (!link->pair.failed &&
            link->receives_posted - link->receives_done + link->farewells_heard < WF_LINK_DEPTH &&
-           register_once(net, link, link->receiver, &link->inbox_region, link->pages,
+           register_once(net, link, link->pair.receiver, &link->inbox_region, link->pages,
                          inboxes_bytes(net))) {
         void *request;
         int result = wf_plugin_receive(
-            &net->plugin, link->receiver, inbox_of(net, link, link->receives_posted),
+            &net->plugin, link->pair.receiver, inbox_of(net, link, link->receives_posted),
             net->porter.parcels.room_bytes, link->inbox_region.handle, &request);
-        if (!check(net, link, "irecv", result) || !request)
+        if (!wf_plugin_pair_check(net, &link->pair, "irecv", result) || !request)
             return;
         link->receives[link->receives_posted++ % WF_LINK_DEPTH] = request;
     }
@@ -158,7 +99,8 @@ static bool advance_receives(struct wf_plugin_net *net, struct wf_plugin_link *l
     bool moved = false;
     for (; link->receives_done < link->receives_posted; link->receives_done++, moved = true) {
         int bytes = 0;
-        if (!is_done(net, link, link->receives[link->receives_done % WF_LINK_DEPTH], &bytes))
+        if (!wf_plugin_pair_is_done(net, &link->pair,
+                                    link->receives[link->receives_done % WF_LINK_DEPTH], &bytes))
             break;
         if (bytes == WF_FAREWELL_BYTES) {
             link->farewells_heard++;
@@ -174,47 +116,37 @@ static bool advance_receives(struct wf_plugin_net *net, struct wf_plugin_link *l
 
 bool wf_plugin_link_advance(struct wf_plugin_net *net, struct wf_plugin_link *link)
 {
-    if (link->failed)
+    if (link->pair.failed)
         return false;
-    bool moved = connect_and_accept(net, link);
-    if (link->receiver)
+    bool moved = wf_plugin_pair_connect(net, &link->pair);
+    if (link->pair.receiver)
         moved |= advance_receives(net, link);
-    if (link->sender)
+    if (link->pair.sender)
         moved |= advance_sends(net, link);
+    if (link->chute)
+        moved |= wf_plugin_chute_advance(net, link->chute);
     return moved;
 }
 
 bool wf_plugin_link_has_parted(const struct wf_plugin_link *link)
 {
-    return link->failed || !link->has_handle ||
+    return link->pair.failed || !link->pair.has_handle ||
            (link->farewells_heard == WF_LINK_DEPTH && link->farewells_said == WF_LINK_DEPTH &&
-            link->sends_done == link->sends_posted);
+            link->sends.done == link->sends.posted);
 }
 
 bool wf_plugin_link_has_requests(const struct wf_plugin_link *link)
 {
-    return link->receives_done < link->receives_posted || link->sends_done < link->sends_posted;
-}
-
-static void deregister(const struct wf_plugin_net *net, void *connection,
-                       const struct wf_plugin_region *region)
-{
-    if (region->exists)
-        net->plugin.middle->deregister_memory(connection, region->handle);
+    return link->chute || link->receives_done < link->receives_posted ||
+           link->sends.done < link->sends.posted;
 }
 
 void wf_plugin_link_destroy(struct wf_plugin_net *net, struct wf_plugin_link *link)
 {
     for (size_t i = 0; i < WF_LENGTH(link->regions); i++)
-        deregister(net, link->sender, &link->regions[i]);
-    deregister(net, link->receiver, &link->inbox_region);
-    if (link->sender)
-        net->plugin.end->close_sender(link->sender);
-    if (link->receiver)
-        net->plugin.end->close_receiver(link->receiver);
-    if (link->listener)
-        net->plugin.end->close_listener(link->listener);
-    wf_plugin_check(&net->plugin, "close", 0, NULL); /* Its warnings explain no later failure. */
+        wf_plugin_deregister(net, link->pair.sender, &link->regions[i]);
+    wf_plugin_deregister(net, link->pair.receiver, &link->inbox_region);
+    wf_plugin_pair_close(net, &link->pair);
     wf_pages_destroy(link->pages, pages_bytes(net));
     free(link);
 }

@@ -81,13 +81,13 @@ static void retire(struct wf_porter *porter, struct wf_porter_route *route,
 
 static bool is_confirmed(const struct wf_load *load, uint32_t parcels)
 {
-    return load->posted && !load->is_write && (int32_t)(parcels - load->number) > 0;
+    return load->posted && load->kind == WF_PARCEL && (int32_t)(parcels - load->number) > 0;
 }
 
-static bool is_written(const struct wf_load *load, uint32_t unused)
+static bool is_delivered(const struct wf_load *load, uint32_t unused)
 {
     (void)unused;
-    return load->posted && load->is_write && !load->carried;
+    return load->posted && load->kind != WF_PARCEL && !load->carried;
 }
 
 static bool is_any(const struct wf_load *load, uint32_t unused)
@@ -107,10 +107,14 @@ void wf_porter_carried(struct wf_porter *porter, struct wf_load *load)
     struct wf_porter_route *route = porter->peers[load->peer].route;
     porter->moved_ns = wf_now_ns();
     load->carried = false;
+    if (load->peer == porter->net.request.rank)
+        return;
     if (!load->queued)
         wf_load_release(load);
-    else if (load->is_write && route->state == WF_PORTER_OPEN)
-        retire(porter, route, is_written, 0);
+    else if (load->kind == WF_INTAKE)
+        wf_porter_land_kept(porter, route);
+    else if (load->kind != WF_PARCEL && route->state == WF_PORTER_OPEN)
+        retire(porter, route, is_delivered, 0);
 }
 
 struct wf_porter_route *wf_porter_route(struct wf_porter *porter, int peer)
@@ -127,6 +131,11 @@ struct wf_porter_route *wf_porter_route(struct wf_porter *porter, int peer)
 
 void wf_porter_fail(struct wf_porter *porter, int peer, const struct wf_error *why)
 {
+    if (peer == porter->net.request.rank) {
+        if (porter->loop_failure.cause == WF_OK)
+            porter->loop_failure = *why;
+        return;
+    }
     struct wf_porter_route *route = wf_porter_route(porter, peer);
     if (route && route->state == WF_PORTER_OPEN) {
         route->state = WF_PORTER_FAILED;
@@ -134,14 +143,15 @@ void wf_porter_fail(struct wf_porter *porter, int peer, const struct wf_error *w
     }
 }
 
-/* These two return how many of the bytes they took, which is 0 if memory is short. */
+/* This, queue_write and queue_twin return how many of the bytes they took, which is 0 if memory is
+ * short. */
 
 static size_t pack(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
                    const char *data, size_t bytes)
 {
     struct wf_load *load = route->last;
     size_t room = porter->parcels.room_bytes - sizeof(struct wf_parcel_put);
-    if (!load || load->is_write || load->posted || load->bytes + WF_NET_FLAG_BYTES > room)
+    if (!load || load->kind != WF_PARCEL || load->posted || load->bytes + WF_NET_FLAG_BYTES > room)
         load = enqueue(porter, route, &porter->parcels);
     if (!load)
         return 0;
@@ -155,19 +165,26 @@ static size_t pack(struct wf_porter *porter, struct wf_porter_route *route, uint
 
 /* Some NICs refuse the writes of a rank that their own has not heard of. So the first write waits
  * for the answer to a parcel, which is made to look as if it overlapped everything. */
-static size_t queue_write(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
-                          const char *data, size_t bytes, bool lent)
+static bool introduce(struct wf_porter *porter, struct wf_porter_route *route)
 {
     if (route->posted == 0 && !route->first && !enqueue(porter, route, &porter->parcels))
-        return 0;
-    if (route->posted <= 1 && route->first && !route->first->is_write) {
+        return false;
+    if (route->posted <= 1 && route->first && route->first->kind == WF_PARCEL) {
         route->first->begin = 0;
         route->first->end = UINT64_MAX;
     }
+    return true;
+}
+
+static size_t queue_write(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
+                          const char *data, size_t bytes, bool lent)
+{
+    if (!introduce(porter, route))
+        return 0;
     struct wf_load *load = enqueue(porter, route, lent ? &porter->parcels : &porter->writes);
     if (!load)
         return 0;
-    load->is_write = true;
+    load->kind = WF_WRITE;
     load->bytes = wf_min(bytes, porter->writes.room_bytes);
     load->begin = offset;
     load->end = offset + load->bytes;
@@ -180,11 +197,37 @@ static size_t queue_write(struct wf_porter *porter, struct wf_porter_route *rout
     return load->bytes;
 }
 
+static size_t queue_twin(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
+                         uint64_t from, size_t bytes)
+{
+    if (porter->writes.room_bytes > 0 && !introduce(porter, route))
+        return 0;
+    struct wf_load *load = enqueue(porter, route, &porter->twin_loads);
+    if (!load)
+        return 0;
+    wf_porter_aim_twin(porter, load, offset, from, bytes);
+    struct wf_load *parcel = enqueue(porter, route, &porter->parcels);
+    if (!parcel)
+        return 0;
+    struct wf_parcel_put put = { offset, load->bytes };
+    memcpy(parcel->data + parcel->bytes, &put, sizeof put);
+    parcel->bytes += sizeof put;
+    parcel->follows_twin = true;
+    return put.bytes;
+}
+
+/* NULL if puts are dropped. No flag may follow a put that was lost. */
+static struct wf_porter_route *route_for_puts(struct wf_porter *porter, int peer)
+{
+    struct wf_porter_route *route = porter->starved < 0 ? wf_porter_route(porter, peer) : NULL;
+    return route && route->state != WF_PORTER_CLOSED ? route : NULL;
+}
+
 static void queue_put(struct wf_porter *porter, int peer, uint64_t offset, const char *data,
                       size_t bytes, bool lent)
 {
-    struct wf_porter_route *route = porter->starved < 0 ? wf_porter_route(porter, peer) : NULL;
-    if (!route || route->state == WF_PORTER_CLOSED) /* No flag may follow a put that was lost. */
+    struct wf_porter_route *route = route_for_puts(porter, peer);
+    if (!route)
         return;
     bool writes = porter->writes.room_bytes > 0 && bytes > porter->parcels.room_bytes;
     for (size_t at = 0, taken = 1; at < bytes && taken > 0; at += taken)
@@ -203,21 +246,30 @@ void wf_porter_lend(struct wf_net *net, int peer, uint64_t offset, const void *d
     queue_put((struct wf_porter *)net, peer, offset, data, bytes, registered);
 }
 
+void wf_porter_lend_twin(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes)
+{
+    struct wf_porter *porter = (struct wf_porter *)net;
+    struct wf_porter_route *route = route_for_puts(porter, peer);
+    for (size_t at = 0, taken = 1; route && at < bytes && taken > 0; at += taken)
+        taken = queue_twin(porter, route, offset + at, from + at, bytes - at);
+}
+
 static bool post(struct wf_porter *porter, struct wf_porter_route *route, struct wf_load *load)
 {
-    if (!load->is_write) {
+    if (load->kind == WF_PARCEL) {
+        enum wf_parcel_kind kind = load->follows_twin ? WF_PUTS_AFTER_TWIN : WF_PUTS;
         struct wf_parcel_head head = { .pass = porter->peers[route->peer].pass,
                                        .rank = (uint32_t)porter->net.request.rank,
                                        .number = load->number = route->posted,
                                        .confirmed = route->landed,
-                                       .is_receipt = !load->queued };
+                                       .kind = load->queued ? kind : WF_RECEIPT };
         memcpy(load->data, &head, sizeof head);
     }
     if (!porter->carrier->post(porter, load))
         return false;
     load->posted = load->carried = true;
-    route->posted += load->queued && !load->is_write;
-    route->owes_receipt &= load->is_write;
+    route->posted += load->queued && load->kind == WF_PARCEL;
+    route->owes_receipt &= load->kind != WF_PARCEL;
     return true;
 }
 
@@ -229,17 +281,25 @@ static bool overlaps_earlier(const struct wf_porter_route *route, const struct w
     return false;
 }
 
+/* Pieces keep their order. Parcels pass them, since a piece may not start before its parcel has
+ * come. */
 static bool post_queue(struct wf_porter *porter, struct wf_porter_route *route)
 {
-    bool moved = false, after_write = false;
+    bool moved = false, after_write = false, pieces_wait = false;
     struct wf_load *load = route->first;
     for (int place = 0; load && place < WF_PORTER_WINDOW; place++, load = load->next) {
-        if (!load->posted && !(load->is_write ? overlaps_earlier(route, load) : after_write)) {
-            if (!post(porter, route, load))
-                break;
+        bool waits = load->posted || (load->kind == WF_WRITE   ? overlaps_earlier(route, load)
+                                      : load->kind == WF_PIECE ? pieces_wait
+                                                               : after_write);
+        after_write |= load->kind == WF_WRITE;
+        if (waits)
+            continue;
+        if (post(porter, route, load))
             moved = true;
-        }
-        after_write |= load->is_write;
+        else if (load->kind == WF_PIECE)
+            pieces_wait = true;
+        else
+            break;
     }
     return moved;
 }
@@ -273,6 +333,8 @@ bool wf_porter_flush(struct wf_net *net)
     uint64_t now_ns = wf_now_ns();
     bool moved = false, reviews = now_ns - porter->reviewed_ns > REVIEW_NS;
     for (struct wf_porter_route **at = &porter->busy, *route; (route = *at);) {
+        if (route->state == WF_PORTER_OPEN && route->early)
+            moved |= wf_porter_post_intakes(porter, route);
         if (route->state == WF_PORTER_OPEN)
             moved |= post_queue(porter, route);
         if (route->state == WF_PORTER_OPEN && route->owes_receipt)
@@ -280,7 +342,8 @@ bool wf_porter_flush(struct wf_net *net)
         route->owes_receipt &= route->state == WF_PORTER_OPEN;
         if (reviews && (route->first || route->owes_receipt))
             moved |= close_if_left(porter, route);
-        if ((route->busy = route->first || route->owes_receipt))
+        if ((route->busy = route->first || route->owes_receipt ||
+                           (route->early && route->state == WF_PORTER_OPEN)))
             at = &route->next_busy;
         else
             *at = route->next_busy;

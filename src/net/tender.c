@@ -76,6 +76,7 @@ static uint64_t tend(struct wf_tender *tender)
 static void *run(void *argument)
 {
     struct wf_tender *tender = argument;
+    wf_net_claim_thread(tender->net);
     for (uint64_t pause_ns = ABSENCE_NS;
          !atomic_load_explicit(&tender->stopping, memory_order_relaxed);) {
         struct pollfd wake = { tender->wake_fd, POLLIN, 0 };

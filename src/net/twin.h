@@ -4,6 +4,7 @@
  * a flag, however small, and a running kernel that sees a later flag sees the put too. Either all
  * ranks of a network have a twin or none has. As in net.h, one thread at a time calls these. */
 #pragma once
+#include "memory/buffer.h"
 #include "net/net.h"
 #include "node/distance.h"
 
@@ -12,6 +13,7 @@
 /* Puts start from `sources_at` on, and land from `targets_at` on. Both are whole pages, and not 0.
  */
 struct wf_twin {
+    struct wf_buffer *memory; /* borrowed while it is being attached */
     char *base;
     uint64_t sources_at, targets_at;
     int dma_buf;      /* of all of it, or -1; borrowed while it is being attached */
@@ -20,6 +22,13 @@ struct wf_twin {
 
 /* The same on all ranks. Without it, none of the rest may be called. */
 bool wf_net_takes_twin(const struct wf_net *net);
+
+/* Local. WF_OK if this rank's library and device offer to reach a GPU's memory, which the rest
+ * needs. */
+enum wf_cause wf_net_offer_twin(const struct wf_net *net, struct wf_error *err);
+
+/* Whether it is known to run on adapters that are made for this. */
+bool wf_net_is_rdma(const struct wf_net *net);
 
 /* From the GPU with that PCI name to the farthest adapter in use. */
 enum wf_distance wf_net_distance(const struct wf_net *net, const char *gpu);

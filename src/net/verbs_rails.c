@@ -192,6 +192,7 @@ static enum wf_cause set_up(struct wf_verbs *verbs, const struct wf_net_request 
     for (int i = 0; i < rails->count; i++)
         if (verbs->card.open >> i & 1)
             WF_TRY(open_rail(verbs, &rails->rails[i], request, err));
+    verbs->net.is_rdma = true;
     snprintf(verbs->net.name, sizeof verbs->net.name, "verbs on %.32s", verbs->rails[0]->name);
     if (verbs->rail_count > 1)
         wf_text_append(verbs->net.name, sizeof verbs->net.name, " and %d more",

@@ -3,15 +3,12 @@
  * A receive's completion reaches the host by another path than the writes before it reach the GPU,
  * so it does not vouch for them. A read does, since on PCIe it cannot pass that adapter's writes.
  * Each rail has a queue pair that is connected to itself, for such reads and for the test. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "net/verbs_state.h"
 
 #define TEST_SLEEP_NS WF_MS
-
-static const char path_advice[] = "check ACS and the IOMMU with `weft doctor`, and look in `dmesg`";
 
 enum wf_distance wf_verbs_distance(const struct wf_net *net, const char *gpu)
 {
@@ -46,39 +43,36 @@ static void withdraw_all(struct wf_verbs_rail *rail)
     }
 }
 
-/* The page that a flush reads keeps PCIe's strict order. False, with errno set, if one is refused.
- */
-static bool enroll_all(struct wf_verbs_rail *rail, const struct wf_twin *twin, uint64_t bytes)
+struct enrollment {
+    struct wf_verbs_rail *rail;
+    struct wf_twin twin;
+    uint64_t bytes;
+};
+
+/* The page that a flush reads keeps PCIe's strict order. */
+static enum wf_cause enroll_all(void *context, int dma_buf, struct wf_error *err)
 {
     const unsigned relaxed = IBV_ACCESS_RELAXED_ORDERING,
                    writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    struct enrollment *it = context;
+    struct wf_verbs_rail *rail = it->rail;
+    struct wf_twin *twin = &it->twin;
+    twin->dma_buf = dma_buf;
+    if ((rail->twin.probe = enroll(rail, twin, 0, twin->sources_at, IBV_ACCESS_REMOTE_READ)) &&
+        (rail->twin.sources = enroll(rail, twin, twin->sources_at, twin->targets_at, relaxed)) &&
+        (rail->twin.targets = enroll(rail, twin, twin->targets_at, it->bytes, writable | relaxed)))
+        return WF_OK;
+    wf_fail(err, WF_SYSTEM, WF_THIS_RANK, NULL, "%m");
     withdraw_all(rail);
-    return (rail->twin.probe = enroll(rail, twin, 0, twin->sources_at, IBV_ACCESS_REMOTE_READ)) &&
-           (rail->twin.sources = enroll(rail, twin, twin->sources_at, twin->targets_at, relaxed)) &&
-           (rail->twin.targets = enroll(rail, twin, twin->targets_at, bytes, writable | relaxed));
+    return WF_SYSTEM;
 }
 
-/* A plain registration of a GPU's addresses works where nvidia_peermem is loaded. */
 static enum wf_cause register_twin(const struct wf_verbs *verbs, struct wf_verbs_rail *rail,
-                                   struct wf_twin twin, struct wf_error *err)
+                                   struct wf_error *err)
 {
-    const struct wf_net_request *request = &verbs->net.request;
-    char refusal[96] = "";
-    if (!wf_ibv.reg_dmabuf_mr)
-        twin.dma_buf = -1;
-    if (twin.dma_buf >= 0 && !enroll_all(rail, &twin, request->segment_bytes)) {
-        snprintf(refusal, sizeof refusal, ", nor as a DMA-BUF (%m)");
-        twin.dma_buf = -1;
-    }
-    if (twin.dma_buf < 0 && !enroll_all(rail, &twin, request->segment_bytes))
-        return wf_fail(err, WF_SYSTEM, WF_THIS_RANK,
-                       "load nvidia_peermem, or use the open driver with Linux 5.12 and rdma-core "
-                       "34 or later; `nvidia-smi -q -d MEMORY` shows whether BAR1 is full",
-                       "%s cannot register GPU memory through nvidia_peermem (%m)%s", rail->name,
-                       refusal);
-    wf_log(WF_LOG_INFO, request->rank, "%s has registered GPU memory through %s", rail->name,
-           twin.dma_buf < 0 ? "nvidia_peermem" : "DMA-BUF");
-    return WF_OK;
+    struct enrollment enrollment = { rail, verbs->twin, verbs->net.request.segment_bytes };
+    int dma_buf = wf_ibv.reg_dmabuf_mr ? verbs->twin.dma_buf : -1;
+    return wf_twin_register(&verbs->net, rail->name, &dma_buf, enroll_all, &enrollment, err);
 }
 
 /* No flag may land any more, whoever sent it, so all links end. */
@@ -87,10 +81,10 @@ static void fail_loop(struct wf_verbs *verbs, const struct wf_verbs_rail *rail, 
     struct wf_error why;
     if (verbs->loop_failure.cause != WF_OK)
         return;
-    wf_fail(&verbs->loop_failure, WF_SYSTEM, WF_THIS_RANK, path_advice,
+    wf_fail(&verbs->loop_failure, WF_SYSTEM, WF_THIS_RANK, WF_TWIN_PATH_ADVICE,
             "%s cannot reach the GPU's memory (%s)", rail->name, how);
-    wf_fail(&why, WF_SYSTEM, WF_THIS_RANK, path_advice, "on rank %d, %s", verbs->net.request.rank,
-            verbs->loop_failure.what);
+    wf_fail(&why, WF_SYSTEM, WF_THIS_RANK, WF_TWIN_PATH_ADVICE, "on rank %d, %s",
+            verbs->net.request.rank, verbs->loop_failure.what);
     for (int peer = 0; verbs->dam.begun > 0 && peer < verbs->net.request.ranks; peer++)
         if (verbs->links[peer].state != WF_LINK_UNUSED)
             wf_verbs_fail(verbs, &verbs->links[peer], &why);
@@ -184,7 +178,7 @@ enum wf_cause wf_verbs_attach_twin(struct wf_net *net, const struct wf_twin *twi
     if (!(verbs->twin_cards = calloc((size_t)net->request.ranks, sizeof *verbs->twin_cards)))
         return wf_fail_memory(err, "the keys of the peers' GPUs");
     for (int i = 0; i < verbs->rail_count; i++) {
-        WF_TRY(register_twin(verbs, verbs->rails[i], *twin, err));
+        WF_TRY(register_twin(verbs, verbs->rails[i], err));
         WF_TRY(wf_verbs_create_loop(verbs, verbs->rails[i], err));
     }
     return copy_pattern(verbs, err);

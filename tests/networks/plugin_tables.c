@@ -1,6 +1,7 @@
 /* plugin_tables.c: the test plugin's tables, from version 8 to NEWEST. */
 #include <stdatomic.h>
 
+#include "gpu_memory.h"
 #include "mischief.h"
 #include "plugin.h"
 
@@ -31,7 +32,11 @@ static int describe_v8(int nic, struct wf_plugin_nic_v8 *out)
 {
     RULE(nic >= 0 && nic < NICS);
     *out = (struct wf_plugin_nic_v8){ .name = nic ? "test1" : "test0",
-                                      .pointer_kinds = WF_PLUGIN_HOST_MEMORY,
+                                      .pci_path = getenv("TEST_PCI_PATH"),
+                                      .pointer_kinds =
+                                          WF_PLUGIN_HOST_MEMORY |
+                                          (has_pointers("peermem") ? WF_PLUGIN_GPU_MEMORY : 0) |
+                                          (has_pointers("dmabuf") ? WF_PLUGIN_DMA_BUF : 0),
                                       .offload = is_chosen("offload") };
     return refusal("getProperties");
 }
@@ -60,8 +65,8 @@ static int receive_v8(void *receiver, int parts, void **data, int *bytes, int *t
 }
 
 /* clang-format off */
-#define MIDDLE { wire_accept, wire_register, NULL, wire_deregister }
-#define END { NULL, wire_test, wire_close, wire_close, wire_close }
+#define MIDDLE { wire_accept, wire_register, wire_register_dma_buf, wire_deregister }
+#define END { wire_flush, wire_test, wire_close, wire_close, wire_close }
 
 struct wf_plugin_v8 ncclNetPlugin_v8 = {
     "Test", init_v8, count, describe_v8, listen_v8, connect_v8, MIDDLE, send_v8, receive_v8, END };
@@ -74,7 +79,9 @@ static int describe_v9(int nic, struct wf_plugin_nic *out)
     int result = describe_v8(nic, &old);
     *out =
         (struct wf_plugin_nic){ .name = old.name,
+                                .pci_path = old.pci_path,
                                 .pointer_kinds = old.pointer_kinds,
+                                .needs_flush = has_pointers("forced"),
                                 .offload = old.offload,
                                 .max_message_bytes = is_chosen("small") ? SMALL_BYTES : 1 << 30 };
     return result;

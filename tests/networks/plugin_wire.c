@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "gpu_memory.h"
 #include "mischief.h"
 #include "plugin.h"
 
@@ -15,17 +16,21 @@
 struct request {
     struct connection *connection; /* NULL once `test` has said that it is done */
     char *data, *copy;             /* a send's bytes when it was posted */
+    const struct region *region;
     uint64_t bytes;
     bool done;
+    bool is_flush; /* then it is on the heap, and `copy` is what it will show */
+    struct request *next_unflushed;
 };
 
 struct connection {
     enum { LISTENER = 1, SENDER, RECEIVER } kind;
-    int fd, regions;
+    int fd, regions, open; /* the last counts requests */
     bool broken;
     unsigned aborts; /* when it was made */
     struct request requests[MAX_REQUESTS];
     uint64_t posted, served;
+    struct request *unflushed; /* the flushes that receives have called for */
     char *held; /* messages, each after its length, between the socket and the requests */
     size_t held_bytes;
     struct connection *next_sender;
@@ -35,6 +40,7 @@ struct region {
     struct connection *connection;
     char *base;
     size_t bytes;
+    struct gpu_range gpu;
 };
 
 struct handle {
@@ -143,14 +149,34 @@ int wire_accept(void *listener, void **receiver, void **for_kernels)
     return unlock(0);
 }
 
+static int enroll(void *connection, void *data, size_t bytes, int kind, uint64_t offset,
+                  int dma_buf, void **region)
+{
+    RULE(bytes > 0 &&
+         (kind == WF_PLUGIN_GPU_MEMORY || (kind == WF_PLUGIN_HOST_MEMORY && dma_buf < 0)));
+    if (kind == WF_PLUGIN_GPU_MEMORY && is_due("blind"))
+        return SYSTEM_ERROR;
+    struct region *it = *region = malloc(sizeof *it);
+    RULE(it);
+    *it = (struct region){ .connection = connection, .base = data, .bytes = bytes };
+    if (kind == WF_PLUGIN_GPU_MEMORY)
+        it->gpu = gpu_map(data, bytes, dma_buf, offset);
+    it->connection->regions++;
+    return 0;
+}
+
 int wire_register(void *connection, void *data, size_t bytes, int kind, void **region)
 {
     ENTER("regMr");
-    struct region *it = *region = malloc(sizeof *it);
-    RULE(it && kind == WF_PLUGIN_HOST_MEMORY && bytes > 0);
-    *it = (struct region){ connection, data, bytes };
-    it->connection->regions++;
-    return unlock(0);
+    return unlock(enroll(connection, data, bytes, kind, 0, -1, region));
+}
+
+int wire_register_dma_buf(void *connection, void *data, size_t bytes, int kind, uint64_t offset,
+                          int dma_buf, void **region)
+{
+    ENTER("regMrDmaBuf");
+    RULE(dma_buf >= 0);
+    return unlock(enroll(connection, data, bytes, kind, offset, dma_buf, region));
 }
 
 int wire_deregister(void *connection, void *region)
@@ -159,6 +185,7 @@ int wire_deregister(void *connection, void *region)
     struct region *it = region;
     RULE(it->connection == connection);
     it->connection->regions--;
+    gpu_unmap(&it->gpu);
     free(it);
     return unlock(0);
 }
@@ -170,12 +197,26 @@ static struct request *post(struct connection *connection, char *data, size_t by
     struct request *request = &connection->requests[connection->posted % MAX_REQUESTS];
     RULE(region->connection == connection && data >= region->base &&
          data + bytes <= region->base + region->bytes);
-    RULE(!request->connection);
+    RULE(!request->connection && connection->open < MAX_REQUESTS);
     if (one_in(4))
         return NULL;
     connection->posted++;
-    *request = (struct request){ .connection = connection, .data = data, .bytes = bytes };
+    connection->open++;
+    *request = (struct request){
+        .connection = connection, .data = data, .region = region, .bytes = bytes
+    };
     return request;
+}
+
+static char *copy_of(const struct request *send)
+{
+    char *copy = malloc(send->bytes);
+    RULE(copy);
+    if (send->region->gpu.base)
+        gpu_read(&send->region->gpu, copy, send->data, send->bytes);
+    else
+        memcpy(copy, send->data, send->bytes);
+    return copy;
 }
 
 int wire_send(void *sender, void *data, size_t bytes, int tag, void *region, void **request)
@@ -184,8 +225,8 @@ int wire_send(void *sender, void *data, size_t bytes, int tag, void *region, voi
     RULE(((struct connection *)sender)->kind == SENDER && tag == 0);
     RULE(bytes <= SMALL_BYTES || !is_due("small"));
     struct request *it = *request = post(sender, data, bytes, region);
-    if (it && (it->copy = malloc(bytes)))
-        memcpy(it->copy, data, bytes);
+    if (it)
+        it->copy = copy_of(it);
     return unlock(0);
 }
 
@@ -195,9 +236,71 @@ int wire_receive(void *receiver, int count, void **data, size_t *bytes, int *tag
     ENTER("irecv");
     RULE(((struct connection *)receiver)->kind == RECEIVER && count == 1 && *tags == 0 &&
          !*request);
-    if ((*request = post(receiver, *data, *bytes, *regions)))
+    const struct region *region = *regions;
+    if ((*request = post(receiver, *data, *bytes, region)) && !region->gpu.base)
         memset(*data, 0xEE, *bytes < 256 ? *bytes : 256);
     return unlock(0);
+}
+
+static void end_flush(struct request *flush)
+{
+    struct request **at = &flush->connection->unflushed;
+    while (*at != flush)
+        at = &(*at)->next_unflushed;
+    *at = flush->next_unflushed;
+    if (!is_due("astray"))
+        gpu_write(&flush->region->gpu, flush->data, flush->copy, flush->bytes);
+    free(flush->copy);
+    free(flush);
+}
+
+int wire_flush(void *receiver, int count, void **data, int *bytes, void **regions, void **request)
+{
+    ENTER("iflush");
+    struct connection *connection = receiver;
+    struct request *flush = connection->unflushed;
+    while (flush && flush->data != *data)
+        flush = flush->next_unflushed;
+    *request = flush;
+    RULE(count == 1 && connection->open < MAX_REQUESTS && (flush || has_pointers("orderly")));
+    if (!flush)
+        return unlock(0);
+    RULE(flush->region == *regions && flush->bytes == (uint64_t)*bytes);
+    if (one_in(4)) {
+        end_flush(flush);
+        *request = NULL;
+    } else {
+        connection->open++;
+    }
+    return unlock(0);
+}
+
+static int test_flush(struct request *flush, int *done)
+{
+    if ((*done = one_in(16))) {
+        flush->connection->open--;
+        end_flush(flush);
+    }
+    return 0;
+}
+
+static void receive_on_gpu(const struct request *request, const char *data, size_t bytes)
+{
+    struct request *flush = malloc(sizeof *flush), **at = &request->connection->unflushed;
+    RULE(flush);
+    *flush = (struct request){ .connection = request->connection,
+                               .data = request->data,
+                               .copy = malloc(bytes),
+                               .region = request->region,
+                               .bytes = bytes,
+                               .is_flush = true };
+    RULE(flush->copy);
+    memcpy(flush->copy, data, bytes);
+    while (*at)
+        at = &(*at)->next_unflushed;
+    *at = flush;
+    if (has_pointers("orderly"))
+        end_flush(flush);
 }
 
 static void hold(struct connection *connection, const void *data, size_t bytes)
@@ -218,10 +321,15 @@ static void let_go(struct connection *connection, size_t bytes)
 static void serve_send(struct connection *sender)
 {
     struct request *request = &sender->requests[sender->served++ % MAX_REQUESTS];
-    RULE(request->copy && memcmp(request->copy, request->data, request->bytes) == 0);
+    char *now = copy_of(request);
+    bool on_gpu = request->region->gpu.base;
+    RULE(memcmp(request->copy, now, request->bytes) == 0);
+    free(now);
+    if (on_gpu && is_due("short"))
+        request->bytes--;
     if (request->bytes > 1000 && is_due("corrupt"))
         request->copy[request->bytes / 2] ^= 1;
-    if (!is_due("swallow")) {
+    if (!is_due("swallow") && !(on_gpu && is_due("stuck"))) {
         hold(sender, &request->bytes, sizeof request->bytes);
         hold(sender, request->copy, request->bytes);
     }
@@ -253,7 +361,10 @@ static void serve_receive(struct connection *receiver)
         return;
     }
     RULE(bytes <= request->bytes);
-    memcpy(request->data, receiver->held + sizeof bytes, bytes);
+    if (request->region->gpu.base)
+        receive_on_gpu(request, receiver->held + sizeof bytes, bytes);
+    else
+        memcpy(request->data, receiver->held + sizeof bytes, bytes);
     let_go(receiver, sizeof bytes + bytes);
     request->bytes = bytes;
     request->done = true;
@@ -266,6 +377,8 @@ int wire_test(void *request, int *done, int *sizes)
     struct request *it = request;
     struct connection *connection = it->connection;
     RULE(connection);
+    if (it->is_flush)
+        return unlock(test_flush(it, done));
     for (struct connection *sender = senders; sender; sender = sender->next_sender)
         if (one_in(2))
             push(sender);
@@ -275,6 +388,7 @@ int wire_test(void *request, int *done, int *sizes)
         return unlock(REMOTE_ERROR);
     if ((*done = it->done && !one_in(4))) {
         *sizes = (int)it->bytes;
+        connection->open--;
         free(it->copy);
         *it = (struct request){ 0 };
     }
@@ -286,9 +400,12 @@ int wire_close(void *connection)
     pthread_mutex_lock(&lock);
     struct connection *it = connection, **at = &senders;
     RULE(it->regions == 0);
-    for (int i = 0; i < MAX_REQUESTS; i++) {
-        aborts += it->requests[i].connection != NULL;
+    aborts += it->open > 0;
+    for (int i = 0; i < MAX_REQUESTS; i++)
         free(it->requests[i].copy);
+    for (struct request *flush; (flush = it->unflushed); free(flush)) {
+        it->unflushed = flush->next_unflushed;
+        free(flush->copy);
     }
     if (it->kind == RECEIVER && it->posted > 0 && it->aborts == aborts)
         logger(WF_PLUGIN_INFO, 0, __FILE__, __LINE__, "a receiver has closed in good order");
