@@ -3,7 +3,6 @@
 #include "net/porter.h"
 
 #define SINK_BYTES 64 /* of an intake, for what a flush reads */
-#define TEST_NAP_NS (100 * WF_US)
 
 static bool has_writes(const struct wf_porter *porter)
 {
@@ -15,6 +14,7 @@ enum wf_cause wf_porter_take_twin(struct wf_porter *porter, const struct wf_twin
 {
     WF_TRY(wf_buffer_hold(&porter->twin_memory, twin->memory, err));
     porter->twin = *twin;
+    porter->moved_ns = wf_now_ns();
     porter->twin_loads.room_bytes = SINK_BYTES;
     return WF_OK;
 }
@@ -65,8 +65,9 @@ enum wf_cause wf_porter_await_loop(struct wf_porter *porter, uint64_t since_ns,
 {
     struct wf_net *net = &porter->net;
     const char *how = porter->loop_failure.what;
+    struct timespec nap = wf_timespec(wf_porter_nap_ns(porter));
     if (!net->backend->receive(net))
-        nanosleep(&(struct timespec){ .tv_nsec = TEST_NAP_NS }, NULL);
+        nanosleep(&nap, NULL);
     if (porter->loop_failure.cause == WF_OK) {
         if (wf_control_elapsed_ns(since_ns) <= wf_net_test_patience_ns(net))
             return WF_OK;

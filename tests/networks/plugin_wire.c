@@ -329,7 +329,9 @@ static void serve_send(struct connection *sender)
         request->bytes--;
     if (request->bytes > 1000 && is_due("corrupt"))
         request->copy[request->bytes / 2] ^= 1;
-    if (!is_due("swallow") && !(on_gpu && is_due("stuck"))) {
+    if (on_gpu && is_due("stuck")) {
+        logger(WF_PLUGIN_INFO, 0, __FILE__, __LINE__, "a send from the GPU is stuck");
+    } else if (!is_due("swallow")) {
         hold(sender, &request->bytes, sizeof request->bytes);
         hold(sender, request->copy, request->bytes);
     }

@@ -5,8 +5,10 @@ verbs/test_gpudirect.py has what all back ends share: the vote, the levels and t
 
 import contextlib
 import re
+import time
 
 import pytest
+from cli.launching import DEADLINE_S
 from faults.puppets import add_communicator, all_do, device_settings, started, tell_all
 from hosts import spread
 from stub import stub
@@ -122,12 +124,15 @@ def test_trouble_on_one_rank_has_all_stage_and_warns_once(network, odd, words):
 
 
 def test_a_test_write_that_never_ends_keeps_its_memory_until_the_plugin_is_closed():
-    with job(PLUGIN, {"TEST_MISCHIEF": "stuck", "WEFT_PEER_TIMEOUT": 2}) as puppets:
+    with job(PLUGIN, {"TEST_MISCHIEF": "stuck", "WEFT_PEER_TIMEOUT": 4}) as puppets:
         all_do(puppets, "check 100000")
         assert "a test write has not ended" in warnings_of(puppets[1])[0]
         assert gpu_mappings(puppets[0]) < gpu_mappings(puppets[1])
         all_do(puppets, "destroy")
-        assert gpu_mappings(puppets[0]) == gpu_mappings(puppets[1])
+        deadline = time.monotonic() + DEADLINE_S
+        while gpu_mappings(puppets[0]) != gpu_mappings(puppets[1]):  # A slow free is deferred.
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 def test_the_level_bounds_the_distance_to_the_device_of_a_plugin(tmp_path):
@@ -158,6 +163,17 @@ def test_a_send_outlives_its_sender(network):
         sender.do("send 1000 1; wait")
         sender.kill()
         receiver.do("recv 1000 0; wait")
+
+
+def test_a_shrunk_communicator_goes_on_beside_the_requests_of_its_parent():
+    with job(PLUGIN, {"TEST_MISCHIEF": "stuck:2"}, ranks=3) as (*others, victim):
+        tell_all([victim, *others], "check 100000")
+        victim.await_log("a send from the GPU is stuck")
+        victim.kill()
+        for puppet in others:
+            puppet.fails(victim.name)
+        assert all_do(others, "shrink; check 100000") == ["2"] * 2
+        all_do(others, "destroy")
 
 
 @pytest.mark.gpu
