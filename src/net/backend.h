@@ -15,15 +15,13 @@
 #define WF_TWIN_PATH_ADVICE "check ACS and the IOMMU with `weft doctor`, and look in `dmesg`"
 #define WF_RELEASE_ADVICE "check that both run the same release of Weft"
 
-/* For twin.h, which has the contracts. */
+/* For twin.h, which has the contracts. `offer` and `share` may be NULL. */
 struct wf_twin_backend {
-    enum wf_cause (*offer)(const struct wf_net *net,
-                           struct wf_error *err); /* NULL if it always does */
+    enum wf_cause (*offer)(const struct wf_net *net, struct wf_error *err);
     enum wf_distance (*distance)(const struct wf_net *net, const char *gpu);
     enum wf_cause (*attach)(struct wf_net *net, const struct wf_twin *twin, struct wf_error *err);
     void (*detach)(struct wf_net *net);
-    enum wf_cause (*share)(struct wf_net *net,
-                           struct wf_error *err); /* beside the tender; or NULL */
+    enum wf_cause (*share)(struct wf_net *net, struct wf_error *err); /* beside the tender */
     void (*lend)(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes);
 };
 
@@ -155,8 +153,7 @@ void wf_net_land(struct wf_net *net, uint64_t offset, const void *data, size_t b
  * nothing. */
 typedef enum wf_cause wf_twin_enroller(void *context, int dma_buf, struct wf_error *err);
 
-/* Tries both ways, the first only if *dma_buf is not -1. Sets it to -1 if it comes to the second.
- */
+/* Tries both ways, the first only if *dma_buf is not -1. It is -1 after the second. */
 enum wf_cause wf_twin_register(const struct wf_net *net, const char *adapter, int *dma_buf,
                                wf_twin_enroller *enroll, void *context, struct wf_error *err);
 

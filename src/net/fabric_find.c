@@ -177,8 +177,8 @@ enum wf_cause wf_fabric_find(struct wf_fabric_net *net, const struct wf_net_requ
     else
         chosen = choose_nic(offers, request);
     if (cause == WF_OK && (cause = copy_offer(net->library, chosen, &net->info, err)) == WF_OK) {
-        name_pci(chosen, net->pci_name);
-        net->porter.net.is_rdma = !uses_sockets(chosen);
+        name_pci(net->info, net->pci_name);
+        net->porter.net.is_rdma = !uses_sockets(net->info);
     }
     net->library->freeinfo(offers);
     return cause;

@@ -12,8 +12,7 @@ enum wf_load_kind {
     WF_PARCEL,
     WF_WRITE,
     WF_PIECE,  /* of a twin, over a carrier with no writes; it goes to the peer's next intake */
-    WF_INTAKE, /* what it takes for kernels to see a peer's piece or write: a receive, a flush, or
-                  both */
+    WF_INTAKE, /* a receive, a flush or both, after which kernels see a piece or a write */
 };
 
 struct wf_load {

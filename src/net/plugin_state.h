@@ -86,9 +86,9 @@ struct wf_plugin_net {
     struct wf_plugin_net *next_closed;
 };
 
-/* plugin_pair.c. Those that give a bool give false once the pair has failed. */
+/* plugin_pair.c */
 
-/* Fails its peer too. */
+/* Fails its peer too, and gives false. */
 bool wf_plugin_pair_fail(struct wf_plugin_net *net, struct wf_plugin_pair *pair,
                          const struct wf_error *why);
 

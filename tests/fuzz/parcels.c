@@ -4,9 +4,18 @@
 #include "net/porter.h"
 
 #define FIRST_OFFSET 64
+#define TARGETS_AT 128
 #define SEGMENT_BYTES 1024
 
-/* Each message comes after a byte with its length. The secret is 0 if the first byte is even. */
+static bool post(struct wf_porter *porter, struct wf_load *intake)
+{
+    assert(porter->twin.base && intake->begin >= TARGETS_AT && intake->begin < intake->end &&
+           intake->end <= SEGMENT_BYTES);
+    return true;
+}
+
+/* Each message comes after a byte with its length. The secret is 0 if the first byte is even, and
+ * that byte's next bit says that there is no twin. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     static const char zeros[SEGMENT_BYTES];
@@ -22,6 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
                                          .peers = common },
                                 .peers = peers };
     peers[1].pass = data[0] % 2;
+    porter.carrier = &(struct wf_carrier){ .post = post };
+    porter.twin_loads.room_bytes = sizeof(uint64_t);
+    if (!(data[0] & 2))
+        porter.twin = (struct wf_twin){ .base = (char *)zeros, .targets_at = TARGETS_AT };
     bool has_secret = false;
     for (size_t at = 1, length; at < bytes; at += 1 + length) {
         length = wf_min(data[at], bytes - at - 1);
@@ -30,10 +43,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
             length >= sizeof(uint64_t) && !memcmp(parcel, &peers[1].pass, sizeof(uint64_t));
         wf_porter_deliver(&porter, parcel, length);
         free(parcel);
+        if (peers[0].route)
+            wf_porter_post_intakes(&porter, peers[0].route);
     }
     assert(!memcmp(porter.net.request.segment, zeros, has_secret ? FIRST_OFFSET : SEGMENT_BYTES));
     assert(!peers[1].route && (has_secret || !common[0].cut));
     wf_porter_route_destroy(peers[0].route);
+    wf_slabs_free(&porter.slabs);
     free(common[0].why_cut);
     free(porter.net.request.segment);
     return 0;

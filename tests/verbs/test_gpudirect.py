@@ -260,11 +260,12 @@ def test_one_rank_can_turn_it_off_for_all_without_a_warning(level):
     ],
     ids=["plugin", "ports_down", "off", "tcp"],
 )
-def test_a_network_for_host_memory_warns_that_it_stages_beside_active_ports(settings, active, warnings):
+def test_a_network_for_host_memory_warns_beside_active_ports(settings, active, warnings):
     with machines() as net:
         net.machines[0].port("mlx5_0", up=active)
         log = run("init", "processes", "ab", **on_stub(net, **settings))[0].stderr
-        assert log.count(STAGING) == log.count("takes no GPU memory") == warnings
+        explained = re.findall(f"{STAGING}.*takes no GPU memory", log)
+        assert log.count(STAGING) == len(explained) == warnings
 
 
 def test_any_failing_driver_call_leaks_nothing_and_fails_all_hosts_or_none():
