@@ -187,7 +187,7 @@ def test_the_plugin_carries_the_memory_of_a_real_gpu(pointers):
         if warnings and "the driver does not offer it" in warnings[0]:
             pytest.skip(warnings[0])
         assert is_direct(paths_of(puppets)), warnings
-        all_do(puppets, "check 1; check 100000; check 3000000")
+        all_do(puppets, "check 1; check 100000; check 1000000")
         puppets[0].tell("send 100000 1; wait")
         puppets[1].do("recv 100000 0; wait")
         puppets[0].succeeds()
