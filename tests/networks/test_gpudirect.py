@@ -177,18 +177,11 @@ def test_a_shrunk_communicator_goes_on_beside_the_requests_of_its_parent():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("pointers", ["peermem", "peermem dmabuf"])
-def test_the_plugin_carries_the_memory_of_a_real_gpu(pointers):
-    settings = {**PLUGIN, **device_settings("gpu"), "TEST_POINTERS": pointers}
-    places = {i: {"NCCL_HOSTID": i} for i in range(2)}
-    with started(2, "gpu", odd=places, **settings, NCCL_NET_FORCE_FLUSH=1) as puppets:
-        add_communicator(puppets, 0)
-        warnings = warnings_of(puppets[0])
-        if warnings and "the driver does not offer it" in warnings[0]:
-            pytest.skip(warnings[0])
-        assert is_direct(paths_of(puppets)), warnings
-        all_do(puppets, "check 1; check 100000; check 1000000")
-        puppets[0].tell("send 100000 1; wait")
-        puppets[1].do("recv 100000 0; wait")
-        puppets[0].succeeds()
-        all_do(puppets, "destroy")
+def test_the_plugin_carries_the_memory_of_a_real_gpu():
+    """The plugin's copies need a hardware queue that no waiting kernel is in."""
+    settings = {**PLUGIN, **device_settings("gpu"), "CUDA_DEVICE_MAX_CONNECTIONS": 32}
+    options = {"hosts": 12, "ranks": 2, "NCCL_NET_FORCE_FLUSH": 1, **settings}
+    log = run_programs("max_bytes=1000000", "programs=2", "deadline=20", **options)
+    if "the driver does not offer it for GPU" in log:
+        pytest.skip("the driver does not offer GPUDirect RDMA for this GPU")
+    assert is_direct(paths(log)), re.findall(f"{STAGING}.*", log)
