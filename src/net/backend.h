@@ -12,8 +12,12 @@
 #include "net/diversion.h"
 #include "net/twin.h"
 
-/* For twin.h, which has the contracts. */
+#define WF_TWIN_PATH_ADVICE "check ACS and the IOMMU with `weft doctor`, and look in `dmesg`"
+#define WF_RELEASE_ADVICE "check that both run the same release of Weft"
+
+/* For twin.h, which has the contracts. `offer` and `share` may be NULL. */
 struct wf_twin_backend {
+    enum wf_cause (*offer)(const struct wf_net *net, struct wf_error *err);
     enum wf_distance (*distance)(const struct wf_net *net, const char *gpu);
     enum wf_cause (*attach)(struct wf_net *net, const struct wf_twin *twin, struct wf_error *err);
     void (*detach)(struct wf_net *net);
@@ -27,6 +31,9 @@ struct wf_backend {
     /* Peers get nowhere unless this rank drives it. A thread then does so while the rank is away.
      */
     bool tended;
+
+    bool offloads;
+    bool calls_cuda; /* its library may, on any thread that drives it */
 
     /* Local. `wanted` says that the user asked for it by name. Gives a state of zeros but for its
      * own part, or with WF_OK leaves *out NULL if the machine has nothing for it. */
@@ -87,12 +94,13 @@ struct wf_net_peer {
 
 struct wf_tender;
 
-/* All but `name` and `label` is set between `open` and `start`. */
+/* All but `name`, `label` and `is_rdma` is set between `open` and `start`. */
 struct wf_net {
     struct wf_subscriber subscriber;
     const struct wf_backend *backend;
     char name[64];     /* `open` may put something more telling here than the back end's */
     const char *label; /* as in NCCL's log; `open` may set it */
+    bool is_rdma;      /* likewise */
     struct wf_net_request request;
     struct wf_net_peer *peers;
     struct wf_tender *tender; /* or NULL */
@@ -113,6 +121,18 @@ enum wf_cause wf_net_tell(struct wf_net *net, int peer, const void *body, size_t
  * from "the connection between A and B has failed: ". */
 void wf_net_cut(struct wf_net *net, int peer, const struct wf_error *why);
 
+/* Takes the control lock. */
+bool wf_net_has_left(const struct wf_net *net, int peer);
+
+/* How long a peer may give no answer, and how long a test write may take. */
+uint64_t wf_net_patience_ns(const struct wf_net *net);
+uint64_t wf_net_test_patience_ns(const struct wf_net *net);
+
+static inline struct wf_rank_name wf_net_rank_name(const struct wf_net *net, int rank)
+{
+    return wf_member_name(wf_session_member(net->request.session, rank), rank);
+}
+
 /* Says that some puts of `peer` have landed. */
 static inline void wf_net_note_arrival(struct wf_net *net, int peer)
 {
@@ -128,6 +148,14 @@ static inline bool wf_net_admits(const struct wf_net *net, uint64_t offset, uint
 
 /* Lands a whole put that was admitted, as net.h promises. */
 void wf_net_land(struct wf_net *net, uint64_t offset, const void *data, size_t bytes);
+
+/* Registers a twin as the DMA-BUF `dma_buf`, or by its addresses if that is -1. A failure leaves
+ * nothing. */
+typedef enum wf_cause wf_twin_enroller(void *context, int dma_buf, struct wf_error *err);
+
+/* Tries both ways, the first only if *dma_buf is not -1. It is -1 after the second. */
+enum wf_cause wf_twin_register(const struct wf_net *net, const char *adapter, int *dma_buf,
+                               wf_twin_enroller *enroll, void *context, struct wf_error *err);
 
 /* For prepare_sleep. */
 void wf_net_watch(struct wf_net *net, int fd, short events);

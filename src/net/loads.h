@@ -4,20 +4,28 @@
  */
 #pragma once
 #include "base/array.h"
+#include "net/pages.h"
 
 #define WF_MAX_SLABS 64
 
-/* One message or one remote write. */
+enum wf_load_kind {
+    WF_PARCEL,
+    WF_WRITE,
+    WF_PIECE,  /* of a twin, over a carrier with no writes; it goes to the peer's next intake */
+    WF_INTAKE, /* a receive, a flush or both, after which kernels see a piece or a write */
+};
+
 struct wf_load {
     void *carriers_own[8]; /* first, so that the load can be libfabric's context */
     struct wf_load *next;
     int peer;
-    int slab; /* that holds `data`, or WF_IN_SEGMENT */
+    int slab; /* that holds `data`, or WF_IN_SEGMENT or WF_IN_TWIN */
     char *data;
     size_t bytes;
 
-    bool is_write;
-    uint64_t begin, end; /* the peer's segment changes only between these offsets */
+    enum wf_load_kind kind;
+    bool follows_twin;   /* a parcel whose first put names what went into the twin before it */
+    uint64_t begin, end; /* the receiver's memory changes only between these offsets */
     uint32_t number;     /* of a parcel, once it is posted */
 
     bool posted;
@@ -29,6 +37,7 @@ struct wf_load {
 };
 
 #define WF_IN_SEGMENT (-1)
+#define WF_IN_TWIN (-2)
 
 struct wf_slab {
     char *base;
@@ -54,8 +63,3 @@ struct wf_load *wf_load_take(struct wf_load_pool *pool, struct wf_slabs *slabs, 
 void wf_load_release(struct wf_load *load);
 
 void wf_slabs_free(struct wf_slabs *slabs);
-
-/* Whole pages that share none with other data, and that a forked child does not get. NULL if memory
- * is short. */
-char *wf_pages_create(size_t bytes);
-void wf_pages_destroy(char *pages, size_t bytes);

@@ -8,7 +8,7 @@
 #define SHORTEST_NAP_NS (20 * WF_US)
 #define LONGEST_NAP_NS (4 * WF_MS)
 
-void wf_porter_note_work(struct wf_porter *porter, struct wf_route *route)
+void wf_porter_note_work(struct wf_porter *porter, struct wf_porter_route *route)
 {
     if (!route->busy) {
         route->next_busy = porter->busy;
@@ -22,7 +22,7 @@ static void starve(struct wf_porter *porter, int peer)
     struct wf_error why;
     wf_fail_memory(&why, "the buffers of a connection");
     if (porter->peers[peer].route)
-        porter->peers[peer].route->state = WF_ROUTE_FAILED;
+        porter->peers[peer].route->state = WF_PORTER_FAILED;
     porter->starved = peer;
     wf_net_cut(&porter->net, peer, &why);
 }
@@ -37,13 +37,13 @@ static struct wf_load *take(struct wf_porter *porter, struct wf_load_pool *pool,
     return load;
 }
 
-static void restart_clock(struct wf_porter *porter, const struct wf_route *route)
+static void restart_clock(struct wf_porter *porter, const struct wf_porter_route *route)
 {
     atomic_store_explicit(&porter->peers[route->peer].unanswered_since_ns,
                           route->first ? wf_now_ns() : 0, memory_order_relaxed);
 }
 
-static struct wf_load *enqueue(struct wf_porter *porter, struct wf_route *route,
+static struct wf_load *enqueue(struct wf_porter *porter, struct wf_porter_route *route,
                                struct wf_load_pool *pool)
 {
     struct wf_load *load = take(porter, pool, route->peer);
@@ -59,7 +59,7 @@ static struct wf_load *enqueue(struct wf_porter *porter, struct wf_route *route,
 }
 
 /* Takes the loads for which is_done holds out of the queue. */
-static void retire(struct wf_porter *porter, struct wf_route *route,
+static void retire(struct wf_porter *porter, struct wf_porter_route *route,
                    bool (*is_done)(const struct wf_load *, uint32_t), uint32_t argument)
 {
     bool any = false;
@@ -81,13 +81,13 @@ static void retire(struct wf_porter *porter, struct wf_route *route,
 
 static bool is_confirmed(const struct wf_load *load, uint32_t parcels)
 {
-    return load->posted && !load->is_write && (int32_t)(parcels - load->number) > 0;
+    return load->posted && load->kind == WF_PARCEL && (int32_t)(parcels - load->number) > 0;
 }
 
-static bool is_written(const struct wf_load *load, uint32_t unused)
+static bool is_delivered(const struct wf_load *load, uint32_t unused)
 {
     (void)unused;
-    return load->posted && load->is_write && !load->carried;
+    return load->posted && load->kind != WF_PARCEL && !load->carried;
 }
 
 static bool is_any(const struct wf_load *load, uint32_t unused)
@@ -96,7 +96,7 @@ static bool is_any(const struct wf_load *load, uint32_t unused)
     return true;
 }
 
-void wf_porter_confirm(struct wf_porter *porter, struct wf_route *route, uint32_t parcels)
+void wf_porter_confirm(struct wf_porter *porter, struct wf_porter_route *route, uint32_t parcels)
 {
     retire(porter, route, is_confirmed, parcels);
 }
@@ -104,18 +104,22 @@ void wf_porter_confirm(struct wf_porter *porter, struct wf_route *route, uint32_
 /* A write that has failed stays in the queue, and so keeps its flag back. */
 void wf_porter_carried(struct wf_porter *porter, struct wf_load *load)
 {
-    struct wf_route *route = porter->peers[load->peer].route;
+    struct wf_porter_route *route = porter->peers[load->peer].route;
     porter->moved_ns = wf_now_ns();
     load->carried = false;
+    if (load->peer == porter->net.request.rank)
+        return;
     if (!load->queued)
         wf_load_release(load);
-    else if (load->is_write && route->state == WF_ROUTE_OPEN)
-        retire(porter, route, is_written, 0);
+    else if (load->kind == WF_INTAKE)
+        wf_porter_land_kept(porter, route);
+    else if (load->kind != WF_PARCEL && route->state == WF_PORTER_OPEN)
+        retire(porter, route, is_delivered, 0);
 }
 
-struct wf_route *wf_porter_route(struct wf_porter *porter, int peer)
+struct wf_porter_route *wf_porter_route(struct wf_porter *porter, int peer)
 {
-    struct wf_route **route = &porter->peers[peer].route;
+    struct wf_porter_route **route = &porter->peers[peer].route;
     if (*route)
         return *route;
     if ((*route = calloc(1, sizeof **route)))
@@ -127,21 +131,27 @@ struct wf_route *wf_porter_route(struct wf_porter *porter, int peer)
 
 void wf_porter_fail(struct wf_porter *porter, int peer, const struct wf_error *why)
 {
-    struct wf_route *route = wf_porter_route(porter, peer);
-    if (route && route->state == WF_ROUTE_OPEN) {
-        route->state = WF_ROUTE_FAILED;
+    if (peer == porter->net.request.rank) {
+        if (porter->loop_failure.cause == WF_OK)
+            porter->loop_failure = *why;
+        return;
+    }
+    struct wf_porter_route *route = wf_porter_route(porter, peer);
+    if (route && route->state == WF_PORTER_OPEN) {
+        route->state = WF_PORTER_FAILED;
         wf_net_cut(&porter->net, peer, why);
     }
 }
 
-/* These two return how many of the bytes they took, which is 0 if memory is short. */
+/* This, queue_write and queue_twin return how many of the bytes they took, which is 0 if memory is
+ * short. */
 
-static size_t pack(struct wf_porter *porter, struct wf_route *route, uint64_t offset,
+static size_t pack(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
                    const char *data, size_t bytes)
 {
     struct wf_load *load = route->last;
     size_t room = porter->parcels.room_bytes - sizeof(struct wf_parcel_put);
-    if (!load || load->is_write || load->posted || load->bytes + WF_NET_FLAG_BYTES > room)
+    if (!load || load->kind != WF_PARCEL || load->posted || load->bytes + WF_NET_FLAG_BYTES > room)
         load = enqueue(porter, route, &porter->parcels);
     if (!load)
         return 0;
@@ -155,19 +165,26 @@ static size_t pack(struct wf_porter *porter, struct wf_route *route, uint64_t of
 
 /* Some NICs refuse the writes of a rank that their own has not heard of. So the first write waits
  * for the answer to a parcel, which is made to look as if it overlapped everything. */
-static size_t queue_write(struct wf_porter *porter, struct wf_route *route, uint64_t offset,
-                          const char *data, size_t bytes, bool lent)
+static bool introduce(struct wf_porter *porter, struct wf_porter_route *route)
 {
     if (route->posted == 0 && !route->first && !enqueue(porter, route, &porter->parcels))
-        return 0;
-    if (route->posted <= 1 && route->first && !route->first->is_write) {
+        return false;
+    if (route->posted <= 1 && route->first && route->first->kind == WF_PARCEL) {
         route->first->begin = 0;
         route->first->end = UINT64_MAX;
     }
+    return true;
+}
+
+static size_t queue_write(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
+                          const char *data, size_t bytes, bool lent)
+{
+    if (!introduce(porter, route))
+        return 0;
     struct wf_load *load = enqueue(porter, route, lent ? &porter->parcels : &porter->writes);
     if (!load)
         return 0;
-    load->is_write = true;
+    load->kind = WF_WRITE;
     load->bytes = wf_min(bytes, porter->writes.room_bytes);
     load->begin = offset;
     load->end = offset + load->bytes;
@@ -180,11 +197,37 @@ static size_t queue_write(struct wf_porter *porter, struct wf_route *route, uint
     return load->bytes;
 }
 
+static size_t queue_twin(struct wf_porter *porter, struct wf_porter_route *route, uint64_t offset,
+                         uint64_t from, size_t bytes)
+{
+    if (porter->writes.room_bytes > 0 && !introduce(porter, route))
+        return 0;
+    struct wf_load *load = enqueue(porter, route, &porter->twin_loads);
+    if (!load)
+        return 0;
+    wf_porter_aim_twin(porter, load, offset, from, bytes);
+    struct wf_load *parcel = enqueue(porter, route, &porter->parcels);
+    if (!parcel)
+        return 0;
+    struct wf_parcel_put put = { offset, load->bytes };
+    memcpy(parcel->data + parcel->bytes, &put, sizeof put);
+    parcel->bytes += sizeof put;
+    parcel->follows_twin = true;
+    return put.bytes;
+}
+
+/* NULL if puts are dropped. No flag may follow a put that was lost. */
+static struct wf_porter_route *route_for_puts(struct wf_porter *porter, int peer)
+{
+    struct wf_porter_route *route = porter->starved < 0 ? wf_porter_route(porter, peer) : NULL;
+    return route && route->state != WF_PORTER_CLOSED ? route : NULL;
+}
+
 static void queue_put(struct wf_porter *porter, int peer, uint64_t offset, const char *data,
                       size_t bytes, bool lent)
 {
-    struct wf_route *route = porter->starved < 0 ? wf_porter_route(porter, peer) : NULL;
-    if (!route || route->state == WF_ROUTE_CLOSED) /* No flag may follow a put that was lost. */
+    struct wf_porter_route *route = route_for_puts(porter, peer);
+    if (!route)
         return;
     bool writes = porter->writes.room_bytes > 0 && bytes > porter->parcels.room_bytes;
     for (size_t at = 0, taken = 1; at < bytes && taken > 0; at += taken)
@@ -203,25 +246,34 @@ void wf_porter_lend(struct wf_net *net, int peer, uint64_t offset, const void *d
     queue_put((struct wf_porter *)net, peer, offset, data, bytes, registered);
 }
 
-static bool post(struct wf_porter *porter, struct wf_route *route, struct wf_load *load)
+void wf_porter_lend_twin(struct wf_net *net, int peer, uint64_t offset, uint64_t from, size_t bytes)
 {
-    if (!load->is_write) {
+    struct wf_porter *porter = (struct wf_porter *)net;
+    struct wf_porter_route *route = route_for_puts(porter, peer);
+    for (size_t at = 0, taken = 1; route && at < bytes && taken > 0; at += taken)
+        taken = queue_twin(porter, route, offset + at, from + at, bytes - at);
+}
+
+static bool post(struct wf_porter *porter, struct wf_porter_route *route, struct wf_load *load)
+{
+    if (load->kind == WF_PARCEL) {
+        enum wf_parcel_kind kind = load->follows_twin ? WF_PUTS_AFTER_TWIN : WF_PUTS;
         struct wf_parcel_head head = { .pass = porter->peers[route->peer].pass,
                                        .rank = (uint32_t)porter->net.request.rank,
                                        .number = load->number = route->posted,
                                        .confirmed = route->landed,
-                                       .is_receipt = !load->queued };
+                                       .kind = load->queued ? kind : WF_RECEIPT };
         memcpy(load->data, &head, sizeof head);
     }
     if (!porter->carrier->post(porter, load))
         return false;
     load->posted = load->carried = true;
-    route->posted += load->queued && !load->is_write;
-    route->owes_receipt &= load->is_write;
+    route->posted += load->queued && load->kind == WF_PARCEL;
+    route->owes_receipt &= load->kind != WF_PARCEL;
     return true;
 }
 
-static bool overlaps_earlier(const struct wf_route *route, const struct wf_load *load)
+static bool overlaps_earlier(const struct wf_porter_route *route, const struct wf_load *load)
 {
     for (const struct wf_load *it = route->first; it != load; it = it->next)
         if (it->begin < load->end && load->begin < it->end)
@@ -229,22 +281,30 @@ static bool overlaps_earlier(const struct wf_route *route, const struct wf_load 
     return false;
 }
 
-static bool post_queue(struct wf_porter *porter, struct wf_route *route)
+/* Pieces keep their order. Parcels pass them, since a piece may not start before its parcel has
+ * come. */
+static bool post_queue(struct wf_porter *porter, struct wf_porter_route *route)
 {
-    bool moved = false, after_write = false;
+    bool moved = false, after_write = false, pieces_wait = false;
     struct wf_load *load = route->first;
     for (int place = 0; load && place < WF_PORTER_WINDOW; place++, load = load->next) {
-        if (!load->posted && !(load->is_write ? overlaps_earlier(route, load) : after_write)) {
-            if (!post(porter, route, load))
-                break;
+        bool waits = load->posted || (load->kind == WF_WRITE   ? overlaps_earlier(route, load)
+                                      : load->kind == WF_PIECE ? pieces_wait
+                                                               : after_write);
+        after_write |= load->kind == WF_WRITE;
+        if (waits)
+            continue;
+        if (post(porter, route, load))
             moved = true;
-        }
-        after_write |= load->is_write;
+        else if (load->kind == WF_PIECE)
+            pieces_wait = true;
+        else
+            break;
     }
     return moved;
 }
 
-static bool post_receipt(struct wf_porter *porter, struct wf_route *route)
+static bool post_receipt(struct wf_porter *porter, struct wf_porter_route *route)
 {
     struct wf_load *load = take(porter, &porter->parcels, route->peer);
     if (!load)
@@ -255,13 +315,11 @@ static bool post_receipt(struct wf_porter *porter, struct wf_route *route)
 }
 
 /* A peer that has left needs no more puts or receipts, and would confirm none. */
-static bool close_if_left(struct wf_porter *porter, struct wf_route *route)
+static bool close_if_left(struct wf_porter *porter, struct wf_porter_route *route)
 {
-    wf_control_lock();
-    bool left = wf_session_peer_order(porter->net.request.session, route->peer) != 0;
-    wf_control_unlock();
+    bool left = wf_net_has_left(&porter->net, route->peer);
     if (left) {
-        route->state = WF_ROUTE_CLOSED;
+        route->state = WF_PORTER_CLOSED;
         retire(porter, route, is_any, 0);
     }
     return left;
@@ -274,15 +332,18 @@ bool wf_porter_flush(struct wf_net *net)
         return false;
     uint64_t now_ns = wf_now_ns();
     bool moved = false, reviews = now_ns - porter->reviewed_ns > REVIEW_NS;
-    for (struct wf_route **at = &porter->busy, *route; (route = *at);) {
-        if (route->state == WF_ROUTE_OPEN)
+    for (struct wf_porter_route **at = &porter->busy, *route; (route = *at);) {
+        if (route->state == WF_PORTER_OPEN && route->early)
+            moved |= wf_porter_post_intakes(porter, route);
+        if (route->state == WF_PORTER_OPEN)
             moved |= post_queue(porter, route);
-        if (route->state == WF_ROUTE_OPEN && route->owes_receipt)
+        if (route->state == WF_PORTER_OPEN && route->owes_receipt)
             moved |= post_receipt(porter, route);
-        route->owes_receipt &= route->state == WF_ROUTE_OPEN;
+        route->owes_receipt &= route->state == WF_PORTER_OPEN;
         if (reviews && (route->first || route->owes_receipt))
             moved |= close_if_left(porter, route);
-        if ((route->busy = route->first || route->owes_receipt))
+        if ((route->busy = route->first || route->owes_receipt ||
+                           (route->early && route->state == WF_PORTER_OPEN)))
             at = &route->next_busy;
         else
             *at = route->next_busy;
@@ -301,7 +362,7 @@ bool wf_porter_is_sending(struct wf_net *net, int peer)
     struct wf_porter *porter = (struct wf_porter *)net;
     if (porter->starved >= 0 && (peer == WF_ANY_PEER || peer == porter->starved))
         return true;
-    struct wf_route *route = peer == WF_ANY_PEER ? porter->busy : porter->peers[peer].route;
+    struct wf_porter_route *route = peer == WF_ANY_PEER ? porter->busy : porter->peers[peer].route;
     if (peer != WF_ANY_PEER)
         return route && route->first && !close_if_left(porter, route);
     while (route && !route->first)
