@@ -54,9 +54,12 @@ static void check_resources(void)
     double deadline_s = now_s() + (double)board->options.deadline_s / 2;
     for (const struct resource *it = resources; it < resources + LENGTH(resources); it++) {
         for (; it->count() > it->before + it->slack + (int)board->options.slack; pause_ms(1)) {
-            if (now_s() > deadline_s)
+            if (now_s() > deadline_s) {
+                if (it->count == process_descriptors)
+                    process_list_descriptors();
                 fail("a leak: %d %s are left, where there were %d", it->count(), it->name,
                      it->before);
+            }
             if (device_is_gpu()) {
                 steps_open();
                 steps_close();

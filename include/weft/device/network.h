@@ -211,8 +211,12 @@ WEFT_OUTLINED void post_unit_to_window(weft_state *state, int peer, uint32_t win
     if (signal_window)
         weft_publish_begin_on_gpu();
     const uint64_t ticket = claim_alone(state, peer, link, WEFT_WAIT_ROOM, ring);
-    if (ticket != NO_TICKET)
-        weft_link_publish(&ring, ticket, &parcel);
+    if (ticket == NO_TICKET)
+        return;
+    uint64_t words[WEFT_RECORD_WORDS];
+    __builtin_memcpy(words, &parcel, sizeof words);
+    weft_parcel_seal(words, ticket + 1);
+    weft_link_publish(&ring, ticket, words);
 }
 
 /* The same as await_news, for all that has been posted to `count` ranks. */

@@ -188,16 +188,17 @@ WEFT_INLINE uint64_t weft_tally(const uint64_t *words)
     return tally;
 }
 
-/* For a poster that has made the fence of weft_link_post itself. */
-WEFT_INLINE void weft_link_publish(const struct weft_link *link, uint64_t ticket,
-                                   const struct weft_parcel *parcel)
+/* Completes the words of a parcel, given the ticket after its last slot. */
+WEFT_INLINE void weft_parcel_seal(uint64_t *words, uint64_t end)
 {
-    const struct weft_parcel whole =
-        *parcel; /* Or nvcc loads single bytes, into a register each. */
-    uint64_t words[WEFT_RECORD_WORDS], *slot = (uint64_t *)weft_link_slot(link, ticket);
-    __builtin_memcpy(words, &whole, sizeof words);
-    words[0] = (ticket + weft_parcel_slots(parcel->offset, parcel->bytes)) |
-               weft_tally(words) << WEFT_TALLY_SHIFT;
+    words[0] = end | weft_tally(words) << WEFT_TALLY_SHIFT;
+}
+
+/* For a poster that has sealed the words, and made the fence of weft_link_post itself. */
+WEFT_INLINE void weft_link_publish(const struct weft_link *link, uint64_t ticket,
+                                   const uint64_t *words)
+{
+    uint64_t *slot = (uint64_t *)weft_link_slot(link, ticket);
     for (int i = 0; i < WEFT_RECORD_WORDS; i += 2)
         weft_publish_two(slot + i, words + i);
 }
@@ -206,6 +207,10 @@ WEFT_INLINE void weft_link_publish(const struct weft_link *link, uint64_t ticket
 WEFT_INLINE void weft_link_post(const struct weft_link *link, uint64_t ticket,
                                 const struct weft_parcel *parcel)
 {
+    uint64_t words[WEFT_RECORD_WORDS];
+    /* Or nvcc loads single bytes, into a register each. */
+    __builtin_memcpy(words, __builtin_assume_aligned(parcel, 8), sizeof words);
+    weft_parcel_seal(words, ticket + weft_parcel_slots(parcel->offset, parcel->bytes));
     /* Release: the first pairs with weft_link_peek, and publishes the payload. The second puts the
      * poster's accesses before what other threads will land here in answer. */
     if (weft_parcel_is_put(parcel) && !weft_parcel_is_inline(parcel))
@@ -213,7 +218,7 @@ WEFT_INLINE void weft_link_post(const struct weft_link *link, uint64_t ticket,
     else if (parcel->signal_window ||
              (parcel->kind == WEFT_HEAP_GET && parcel->data[WEFT_RETURN_TO]))
         weft_publish_begin_on_gpu();
-    weft_link_publish(link, ticket, parcel);
+    weft_link_publish(link, ticket, words);
 }
 
 /* For the proxy. Gives the parcel's `end` once all of it is there, and else 0. The slot must be

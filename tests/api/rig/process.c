@@ -42,6 +42,19 @@ int process_descriptors(void)
     return count_entries("/proc/self/fd") - 1; /* One is the listing's own. */
 }
 
+void process_list_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    CHECK(folder);
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        char target[256];
+        ssize_t bytes = readlinkat(dirfd(folder), entry->d_name, target, sizeof target);
+        if (bytes > 0)
+            fprintf(stderr, "pid %d has %s: %.*s\n", getpid(), entry->d_name, (int)bytes, target);
+    }
+    closedir(folder);
+}
+
 int process_threads(void)
 {
     return count_entries("/proc/self/task");

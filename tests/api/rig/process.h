@@ -6,6 +6,7 @@
 size_t process_number(const char *path, const char *label);
 
 int process_descriptors(void);
+void process_list_descriptors(void); /* on stderr */
 int process_threads(void);
 int process_threads_named(const char *prefix);
 
