@@ -1,9 +1,31 @@
+import ctypes
+import gc
 import os
 
 import pytest
 from harness import WIDTH, has_gpu
 
 SHARED_JOBS = {"batch", "batch_across_hosts", "job", "jobs", "outcomes"}  # fixtures of a module
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        hide_kernel_symbols()
+
+
+def hide_kernel_symbols():
+    """libfabric reads them all in every rank, to learn what verbs can do, and that takes longer
+    than most tests. Where it is allowed, the tests get mounts of their own, with an empty list."""
+    libc = ctypes.CDLL(None)
+    new_mounts, bind, all_follow_the_machine = 0x20000, 0x1000, 0x84000  # MS_REC | MS_SLAVE
+    if has_gpu() or libc.unshare(new_mounts) != 0:
+        return
+    if libc.mount(None, b"/", None, ctypes.c_ulong(all_follow_the_machine), None) == 0:
+        libc.mount(b"/dev/null", b"/proc/kallsyms", None, ctypes.c_ulong(bind), None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Thousands of tests last to the end, and need not be searched for cycles.
 
 
 def pytest_runtest_setup(item):

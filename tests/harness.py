@@ -38,6 +38,8 @@ def environment(**settings):
     # Test traffic stays off a real fabric, unless a test asks.
     chosen |= {"NCCL_IB_DISABLE": 1, "NCCL_NET_PLUGIN": "none"}
     chosen |= {"WEFT_CONF_FILE": "none", "NCCL_ENV_PLUGIN": "none"}  # This machine may have some.
+    # libfabric's defaults have each rank clear 68 MB. Every parcel of Weft's still fits a buffer.
+    chosen |= {"FI_OFI_RXM_MSG_RX_SIZE": 256, "FI_OFI_RXM_BUFFER_SIZE": 8192}
     chosen |= {"NCCL_RAS_ADDR": "127.0.0.1:0", **settings}  # The usual port may be a real job's.
     return {k: str(v) for k, v in {**kept, **chosen}.items() if v is not None}
 
