@@ -71,6 +71,7 @@ class Cluster:
             f"HostKey {here}/key",
             f"AuthorizedKeysFile {here}/key.pub",
             "StrictModes no",
+            "KexAlgorithms curve25519-sha256",  # The default takes a tenth of a second a login.
         )
         self._write("ssh_config", f"IdentityFile {here}/key", f"UserKnownHostsFile {here}/known")
 
