@@ -12,11 +12,6 @@ struct generator {
     int window_percent;
 };
 
-size_t program_arena_bytes(size_t max_bytes)
-{
-    return 6 * max_bytes + 2 * RESERVE_BYTES;
-}
-
 static uint64_t draw(struct generator *g)
 {
     return mix(mix(g->program->seed, (uint64_t)g->program->ranks), g->draws++);
@@ -199,7 +194,7 @@ void program_generate(struct program *out, enum theme theme, uint64_t seed, int 
 {
     struct generator g = { .program = out,
                            .max_bytes = max_bytes,
-                           .room_bytes = program_arena_bytes(max_bytes) - RESERVE_BYTES,
+                           .room_bytes = 6 * max_bytes + RESERVE_BYTES,
                            .window_percent = 30 };
     out->seed = seed;
     out->ranks = ranks;

@@ -8,6 +8,7 @@
 
 /* The second window starts this far into its allocation. */
 #define SECOND_WINDOW_AT (12 * KIB)
+#define PAGE_BYTES (4 * KIB)
 
 /* The ranks that one thread drives. */
 struct team {
@@ -49,12 +50,26 @@ static void register_windows(struct team *team, size_t bytes)
     OK(ncclGroupEnd());
 }
 
-static struct team team_create(int rank, int ranks)
+/* What the largest of the job's programs needs, since fresh memory is dear. */
+static size_t arena_bytes(struct program *program, enum theme theme, int ranks)
+{
+    const struct job *job = job_current();
+    size_t bytes = 1;
+    for (uint64_t seed = job->seed; seed < job->seed + job->programs; seed++) {
+        program_generate(program, theme, seed, ranks, job->max_bytes);
+        for (int arena = 0; arena < ARENA_COUNT; arena++)
+            bytes = program->used[arena] > bytes ? program->used[arena] : bytes;
+    }
+    return (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+}
+
+static struct team team_create(enum theme theme, int rank, int ranks)
 {
     const struct job *job = job_current();
     struct team team = { .count = job->one_thread ? ranks : 1 };
     team.players = allocate((size_t)team.count * sizeof *team.players);
     team.program = allocate(sizeof *team.program);
+    size_t bytes = arena_bytes(team.program, theme, ranks);
     ncclComm_t comms[MAX_RANKS] = { 0 };
     crew_note("creating the communicator");
     if (job->one_thread)
@@ -64,11 +79,11 @@ static struct team team_create(int rank, int ranks)
     crew_meet();
     for (int i = 0; i < team.count; i++) {
         team.players[i] = (struct player){ .rank = rank + i, .comm = comms[i] };
-        allocate_arenas(&team.players[i], program_arena_bytes(job->max_bytes));
+        allocate_arenas(&team.players[i], bytes);
     }
     crew_note("registering windows");
     crew_meet();
-    register_windows(&team, program_arena_bytes(job->max_bytes));
+    register_windows(&team, bytes);
     return team;
 }
 
@@ -173,7 +188,7 @@ static void run_pass(struct team *team, int pass)
 static void play(enum theme theme, int rank, int ranks)
 {
     const struct job *job = job_current();
-    struct team team = team_create(rank, ranks);
+    struct team team = team_create(theme, rank, ranks);
     for (uint64_t seed = job->seed; seed < job->seed + job->programs; seed++) {
         program_generate(team.program, theme, seed, ranks, job->max_bytes);
         int passes = device_is_gpu() && capture_batches(&team) > 0 ? 2 : 1;

@@ -66,9 +66,6 @@ struct program {
 
 enum theme { MIXED, EVERY_COMBINATION, WINDOWS, MANY_TRANSFERS, MANY_COLLECTIVES, SMALL_SUMS };
 
-/* The size of each arena, for programs whose buffers have up to `max_bytes`. */
-size_t program_arena_bytes(size_t max_bytes);
-
 void program_generate(struct program *out, enum theme theme, uint64_t seed, int ranks,
                       size_t max_bytes);
 

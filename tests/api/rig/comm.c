@@ -102,12 +102,18 @@ ncclResult_t comm_state(ncclComm_t comm)
     return state;
 }
 
+/* Ever longer, since each waking takes the core from those that are awaited. */
+static void rest(unsigned polls)
+{
+    usleep(50u << (polls < 12 ? polls / 2 : 6));
+}
+
 ncclResult_t comm_settle(ncclComm_t comm, ncclResult_t returned)
 {
     if (returned != ncclSuccess && returned != ncclInProgress)
         return returned;
-    while ((returned = comm_state(comm)) == ncclInProgress)
-        usleep(200);
+    for (unsigned polls = 0; (returned = comm_state(comm)) == ncclInProgress; polls++)
+        rest(polls);
     return returned;
 }
 
@@ -115,8 +121,10 @@ ncclResult_t comm_outcome(ncclComm_t comm, ncclResult_t returned, cudaStream_t s
 {
     if (!device_is_gpu())
         return returned == ncclInProgress ? comm_settle(comm, returned) : returned;
-    while ((returned = comm_settle(comm, returned)) == ncclSuccess && !stream_is_idle(stream))
-        usleep(50);
+    for (unsigned polls = 0;
+         (returned = comm_settle(comm, returned)) == ncclSuccess && !stream_is_idle(stream);
+         polls++)
+        rest(polls);
     return returned;
 }
 

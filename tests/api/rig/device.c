@@ -149,7 +149,7 @@ void *pinned_alloc(size_t bytes)
 {
     void *memory;
     if (!on_gpu)
-        return allocate(bytes);
+        return device_alloc(bytes);
     CU(cuMemHostAlloc, &memory, bytes, HOST_PORTABLE_AND_MAPPED);
     return memory;
 }

@@ -23,7 +23,7 @@ size_t device_free_bytes(void);
 void *device_alloc(size_t bytes);
 void device_free(void *memory);
 
-/* Host memory that copies, and kernels, can reach. */
+/* Host memory that copies, and kernels, can reach. It is not zeroed. */
 void *pinned_alloc(size_t bytes);
 void pinned_free(void *memory);
 
