@@ -3,6 +3,11 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+
+#define USUAL_SLACK_NS (50 * WF_US)
 
 enum wf_cause wf_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                               void *argument, struct wf_error *err)
@@ -18,4 +23,10 @@ enum wf_cause wf_thread_start(pthread_t *thread, const char *name, void *(*run)(
     }
     pthread_setname_np(*thread, name);
     return WF_OK;
+}
+
+void wf_thread_sharpen_naps(void)
+{
+    if (prctl(PR_GET_TIMERSLACK) <= (int)USUAL_SLACK_NS)
+        prctl(PR_SET_TIMERSLACK, (unsigned long)WF_US);
 }

@@ -2,7 +2,6 @@
 #include "gpu/mover.h"
 
 #include <semaphore.h>
-#include <sys/prctl.h>
 
 #include "base/log.h"
 #include "base/thread.h"
@@ -98,7 +97,7 @@ static void *run(void *argument)
     struct wf_mover *mover = argument;
     const struct wf_mover_request *request = &mover->request;
     struct wf_error err;
-    prctl(PR_SET_TIMERSLACK, (unsigned long)WF_US);
+    wf_thread_sharpen_naps();
     for (uint64_t active_ns = wf_now_ns(), before = 0, neglected_ns = 0; !is_over(mover);) {
         uint64_t backlog = atomic_load_explicit(request->backlog, memory_order_relaxed);
         uint32_t waiting = wf_backlog_waiting(backlog), had = wf_backlog_waiting(before);

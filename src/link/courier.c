@@ -2,8 +2,8 @@
 #include "link/courier.h"
 
 #include <sched.h>
-#include <sys/prctl.h>
 
+#include "base/thread.h"
 #include "control/control.h"
 #include "link/rest.h"
 #include "net/twin.h"
@@ -156,7 +156,7 @@ void *wf_courier_run(void *argument)
 {
     struct wf_courier *courier = argument;
     struct wf_proxy *proxy = courier->proxy;
-    prctl(PR_SET_TIMERSLACK, (unsigned long)WF_US); /* The usual 50 us would dwarf short naps. */
+    wf_thread_sharpen_naps();
     for (uint64_t since_ns = 0; !atomic_load_explicit(&proxy->stopping, memory_order_relaxed);) {
         if (serve(courier)) {
             since_ns = 0;

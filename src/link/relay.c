@@ -1,6 +1,5 @@
 /* link/relay.c: a relay's layout, its thread, and the news that it gets and gives. */
 #include <sched.h>
-#include <sys/prctl.h>
 
 #include "base/thread.h"
 #include "control/control.h"
@@ -140,7 +139,7 @@ static bool serve(struct wf_relay *relay, bool *owes)
 static void *run(void *argument)
 {
     struct wf_relay *relay = argument;
-    prctl(PR_SET_TIMERSLACK, (unsigned long)WF_US); /* The usual 50 us would dwarf short naps. */
+    wf_thread_sharpen_naps();
     for (uint64_t since_ns = 0; !atomic_load_explicit(&relay->stopping, memory_order_relaxed);) {
         bool owes;
         if (serve(relay, &owes)) {

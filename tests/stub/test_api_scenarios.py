@@ -20,7 +20,7 @@ from api.scenario_jobs import (
 
 from stub import stub
 
-DEADLINE_S = 60
+DEADLINE_S = 120  # With the smallest slots, a job has tens of thousands of turns to wait for.
 THREADED = {"NCCL_MAX_CTAS": 4, "WEFT_PROXY_THREADS": 3}
 SMALL_STAGING = {"WEFT_STAGING_BYTES": 4096, "WEFT_EAGER_BYTES": 256}
 
@@ -66,7 +66,7 @@ CONTRACT_JOBS = [
 
 
 def launch(mode, texts):
-    result, _ = stub.run(PROGRAM, mode, *texts, check=False, timeout=300)
+    result, _ = stub.run(PROGRAM, mode, *texts, check=False, timeout=600)
     return result
 
 

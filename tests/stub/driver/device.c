@@ -3,8 +3,10 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #define FIRST_BUS 0x10
+#define SLACK_NS 300000UL
 
 CUresult cuDriverGetVersion(int *version)
 {
@@ -23,6 +25,8 @@ CUresult cuInit(unsigned flags)
     TRY((CUresult)setting_number("STUB_INIT_ERROR", CUDA_SUCCESS));
     settings_read();
     dma_start();
+    /* Threads that poll at a GPU's pace would take the cores from these slow kernels. */
+    prctl(PR_SET_TIMERSLACK, SLACK_NS);
     initialised = settings.device_count > 0;
     return initialised ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }

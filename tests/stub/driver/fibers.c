@@ -90,6 +90,9 @@ static void switch_away(void **save)
         return;
     }
     running_block->runnable.first = next->next;
+    if (next->next) /* Its stack has long left the cache. */
+        for (int line = 0; line < 3; line++)
+            __builtin_prefetch((char *)next->next->stack_pointer + 64 * line);
     here.thread = (unsigned)(next - running_block->fibers);
     if (save != &next->stack_pointer)
         fiber_switch(save, next->stack_pointer);

@@ -10,6 +10,9 @@
 #define ALL_GPUS ((1u << STUB_GPUS) - 1)
 #define ALIGNMENT_BYTES 256
 #define SPOILED_BYTES ((size_t)4 << 20)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
 
 static size_t used_bytes[STUB_GPUS]; /* by this process */
 
@@ -26,10 +29,22 @@ void memory_refund(int gpu, size_t bytes)
     used_bytes[gpu] -= bytes;
 }
 
+/* Page faults would be most of what a short test costs. The advice needs a page in each granule. */
+static void ask_for_huge_pages(char *base, size_t bytes)
+{
+    char *first = base + -(uintptr_t)base % STUB_GRANULARITY_BYTES, *end = first;
+    for (; end + STUB_GRANULARITY_BYTES <= base + bytes; end += STUB_GRANULARITY_BYTES)
+        *end = 0;
+    if (end > first)
+        madvise(first, (size_t)(end - first), MADV_COLLAPSE);
+}
+
 /* New memory is not zeroed. Only its start is spoiled, so that large allocations stay cheap. */
 void memory_spoil(void *base, size_t bytes)
 {
-    memset(base, 0xa5, bytes < SPOILED_BYTES ? bytes : SPOILED_BYTES);
+    bytes = bytes < SPOILED_BYTES ? bytes : SPOILED_BYTES;
+    ask_for_huge_pages(base, bytes);
+    memset(base, 0xa5, bytes);
 }
 
 static size_t round_up(size_t bytes, size_t unit)

@@ -4,7 +4,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define REMEMBERED 16
+#define REMEMBERED 32
+#define GUESSES 1021
 
 static struct list regions;
 static atomic_uint revision; /* changes whenever some access is withdrawn */
@@ -83,18 +84,22 @@ static struct region find_reachable(const void *address, int gpu)
 /* Kernels call this all the time, so it remembers its last answers and then takes no lock. */
 const struct region *region_reached(const void *address, int gpu)
 {
-    static struct {
+    static struct cache {
         struct region known[REMEMBERED];
         unsigned count, revision;
-    } caches[STUB_GPUS], *cache;
-    cache = &caches[gpu];
+        uint8_t guesses[GUESSES]; /* where the last address of that hash was found */
+    } caches[STUB_GPUS];
+    struct cache *cache = &caches[gpu];
     unsigned now = atomic_load_explicit(&revision, memory_order_relaxed);
     if (cache->revision != now)
         cache->count = 0;
     cache->revision = now;
-    for (unsigned i = 0; i < cache->count && i < REMEMBERED; i++)
-        if ((uintptr_t)address - (uintptr_t)cache->known[i].base < cache->known[i].bytes)
-            return &cache->known[i];
+    uint8_t *guess = &cache->guesses[((uintptr_t)address >> 16) % GUESSES];
+    for (unsigned i = 0; i < REMEMBERED; i++, *guess = (*guess + 1) % REMEMBERED) {
+        const struct region *known = &cache->known[*guess];
+        if (*guess < cache->count && (uintptr_t)address - (uintptr_t)known->base < known->bytes)
+            return known;
+    }
     cache->known[cache->count % REMEMBERED] = find_reachable(address, gpu);
     return &cache->known[cache->count++ % REMEMBERED];
 }

@@ -117,14 +117,29 @@ int memory_file_create(int gpu, size_t bytes)
     return -1;
 }
 
+/* NULL on failure. */
+static char *reserve(size_t bytes, size_t alignment)
+{
+    char *span = mmap(NULL, bytes + alignment, PROT_NONE, RESERVED, -1, 0);
+    if (span == MAP_FAILED)
+        return NULL;
+    size_t before = -(uintptr_t)span % alignment;
+    munmap(span, before);
+    munmap(span + before + bytes, alignment - before);
+    return span + before;
+}
+
 /* -1 on failure. */
 static int open_memory(int gpu, size_t bytes)
 {
     int fd = memory_file_create(gpu, bytes);
     if (fd < 0)
         return -1;
-    void *view = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (view == MAP_FAILED) {
+    char *view = reserve(bytes, STUB_GRANULARITY_BYTES);
+    if (!view ||
+        mmap(view, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+        if (view)
+            munmap(view, bytes);
         close(fd);
         return -1;
     }
@@ -250,14 +265,11 @@ CUresult cuMemAddressReserve(CUdeviceptr *pointer, size_t bytes, size_t alignmen
         return MISUSE(CUDA_ERROR_INVALID_VALUE, "bad flags or alignment");
     if (alignment < STUB_GRANULARITY_BYTES)
         alignment = STUB_GRANULARITY_BYTES;
-    char *span = mmap(NULL, bytes + alignment, PROT_NONE, RESERVED, -1, 0);
-    if (span == MAP_FAILED)
+    char *base = reserve(bytes, alignment);
+    if (!base)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    size_t before = -(uintptr_t)span % alignment;
-    munmap(span, before);
-    munmap(span + before + bytes, alignment - before);
-    region_add(&(struct region){ .kind = RESERVATION, .base = span + before, .bytes = bytes });
-    *pointer = (CUdeviceptr)(span + before);
+    region_add(&(struct region){ .kind = RESERVATION, .base = base, .bytes = bytes });
+    *pointer = (CUdeviceptr)base;
     return CUDA_SUCCESS;
 }
 
