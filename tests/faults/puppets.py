@@ -88,8 +88,10 @@ class Puppet:
         return self.succeeds()
 
     def fails(self, *fragments, code=REMOTE_ERROR):
+        return self.check_failure(self.hear(), *fragments, code=code)
+
+    def check_failure(self, answer, *fragments, code):
         """The message holds the fragments, and has gone to stderr once."""
-        answer = self.hear()
         assert answer.code == code or (code is None and answer.code), (self.name, answer)
         assert all(fragment in answer.text for fragment in fragments), (self.name, answer)
         named = answer.text.startswith(("nccl", "weft_"))

@@ -10,6 +10,7 @@ from stub import stub
 
 from faults.puppets import (
     INVALID_USAGE,
+    REMOTE_ERROR,
     all_do,
     all_succeed,
     assert_quiet,
@@ -55,13 +56,16 @@ def test_a_replay_that_loses_its_peer_holds_its_stream_until_the_abort(device):
 @on_gpus
 @pytest.mark.parametrize("hosts", ["abc", "aab"])
 def test_each_rank_is_shown_a_disagreement_in_its_first_call(device, hosts):
-    """On a route, the second rank of a host may hear of it from the first."""
+    """A rank may hear of it from a peer that has stopped, before its kernel sees it."""
     with job_on(hosts, device) as puppets:
         for puppet, count in zip(puppets, (1, 1, 500000), strict=True):
             puppet.tell(f"allreduce {count}; wait")
-        for rank, puppet in enumerate(puppets):
-            code = None if (hosts, rank) == ("aab", 1) else INVALID_USAGE
-            puppet.fails("ranks disagree", "(1 x float32", "(500000 x float32", code=code)
+        shown = ("ranks disagree", "(1 x float32", "(500000 x float32")
+        answers = [(puppet, puppet.hear()) for puppet in puppets]
+        for puppet, answer in answers:
+            code = REMOTE_ERROR if "cannot finish" in answer.text else INVALID_USAGE
+            puppet.check_failure(answer, *shown, code=code)
+        assert INVALID_USAGE in [answer.code for _, answer in answers]
 
 
 @on_gpus
