@@ -247,7 +247,7 @@ static bool prepare_deep(const struct wf_gpu_engine *engine, const struct wf_col
     if (collective->direct.phase_count > 0 || loads % sizeof(uint32_t) != 0 ||
         stores % WF_GPU_VECTOR_BYTES != 0)
         return false;
-    bool is_short = plan->piece_bytes < WF_LONG_PIECE_BYTES ||
+    bool is_short = plan->piece_bytes < WF_DEEP_PIECE_BYTES ||
                     plan->piece_bytes * (uint64_t)plan->ranks < WF_DEEP_ROUND_BYTES;
     /* wf_run would take loads of words for stores of words. */
     if (is_short && loads % WF_GPU_VECTOR_BYTES == 0)

@@ -93,8 +93,8 @@ struct wf_stream_arguments {
     struct wf_stream_phase phases[WF_MAX_PHASES];
 };
 
-/* With so much for a block in each round, in pieces of WF_LONG_PIECE_BYTES, wf_run_deep can keep
- * all its warps busy. */
+/* With so much in a piece, and for a block in each round, wf_run_deep keeps all its warps busy. */
+#define WF_DEEP_PIECE_BYTES (14 * WF_KIB)
 #define WF_DEEP_ROUND_BYTES (70 * WF_KIB)
 
 /* wf_run_deep: as wf_run for one stream that only copies or is a tuned sum, with twice the loads in

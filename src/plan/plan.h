@@ -53,7 +53,6 @@ enum wf_protocol {
 #define WF_MAX_PHASES 3
 #define WF_MAX_PIECE_BYTES WF_GIB /* so that a kernel's inner loops count in 32 bits */
 #define WF_GPU_VECTOR_BYTES 16
-#define WF_LONG_PIECE_BYTES (16 * WF_KIB) /* the least with which a GPU gains from deep loads */
 
 /* One rank's share of a collective. */
 struct wf_plan {

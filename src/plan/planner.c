@@ -8,6 +8,7 @@
 /* Cuts fall on multiples of this, which keeps elements whole and aligned buffers aligned. */
 #define CUT_BYTES 128
 #define WIDEST_CUT_BYTES (8 * WF_KIB)
+#define LONG_PIECE_BYTES (16 * WF_KIB) /* two tiles of the kernel with deep loads */
 
 static uint64_t call_bytes(const struct wf_signature *call)
 {
@@ -73,7 +74,7 @@ static uint64_t stream_room(const struct wf_plan *plan, const struct wf_fabric *
     cached = wf_max(cached / WF_SLOT_UNIT, 1) * WF_SLOT_UNIT;
     /* Only deep loads make up for blocks that a GPU must sum from unaligned addresses. */
     if (algorithm->kind == WF_REDUCE_SCATTER && plan->part_bytes % WF_GPU_VECTOR_BYTES != 0)
-        cached = wf_max(cached, WF_LONG_PIECE_BYTES);
+        cached = wf_max(cached, LONG_PIECE_BYTES);
     return wf_min(room / CUT_BYTES * CUT_BYTES, cached);
 }
 
