@@ -43,11 +43,11 @@ def test_ranks_survive_chaos_on_the_stub_across_hosts():
 
 
 def on_gpu(mps, *options):
-    """A real driver may open more descriptors and threads as it goes."""
+    """A real driver may open more descriptors and threads as it goes. A peer that ends during
+    set-up can pass for one on another host, and NVML, asked for its domain, would keep nine."""
     command = [WEFT, "run", mps, "--", PROGRAM, "seats=4", "timeout_ms=1000", "slack=8", *options]
-    return run(
-        *command, "deadline_s=30", timeout=200, WEFT_DEVICE="gpu", CUDA_MPS_PIPE_DIRECTORY=None
-    )
+    settings = {"WEFT_DEVICE": "gpu", "CUDA_MPS_PIPE_DIRECTORY": None, "NCCL_MNNVL_ENABLE": 0}
+    return run(*command, "deadline_s=30", timeout=200, **settings)
 
 
 @pytest.mark.gpu
