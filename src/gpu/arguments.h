@@ -43,8 +43,10 @@ struct wf_stamp {
 
 #define WF_MAX_SUM_RANKS 8 /* for the tuned paths */
 
-/* The most lanes that one block can be given: a send and a receive for each peer. */
+/* The most lanes that one block can be given. With a send and a receive for each peer, one block is
+ * enough on one host, and the usual number between hosts. */
 #define WF_MAX_BLOCK_LANES (2 * WF_MAX_GPU_RANKS)
+#define WF_MAX_ROUTED_LANES (2 * WF_MAX_RANKS / WF_ROUTE_CHANNELS)
 
 #define WF_INLINE_WORK_BYTES 2048
 

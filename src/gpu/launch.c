@@ -194,9 +194,11 @@ static enum wf_cause launch_kernel(const struct wf_gpu_task *task, struct wf_err
 static enum wf_cause prepare(struct wf_gpu_task *task, struct wf_error *err)
 {
     WF_TRY(wf_order_check(&task->turn, err));
-    uint32_t most_lanes = task->engine->most_blocks * WF_MAX_BLOCK_LANES;
+    uint32_t most_lanes = task->engine->most_blocks *
+                          (task->engine->tours ? WF_MAX_ROUTED_LANES : WF_MAX_BLOCK_LANES);
     if (task->work.lane_count > most_lanes)
-        return wf_fail(err, WF_USAGE, WF_THIS_RANK, "spread them over several groups",
+        return wf_fail(err, WF_USAGE, WF_THIS_RANK,
+                       "spread them over several groups, or raise NCCL_MAX_CTAS",
                        "the sends and receives of a group need %u lanes, one for each peer and "
                        "direction, and this rank's thread blocks serve at most %u",
                        task->work.lane_count, most_lanes);

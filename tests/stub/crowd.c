@@ -18,17 +18,17 @@ static void finish(ncclResult_t result)
     CHECK(result == ncclSuccess && cuStreamSynchronize(NULL) == CUDA_SUCCESS);
 }
 
-/* With a single block, there are too few lanes for that. Nothing is sent. */
-static void exchange_with_all(ncclComm_t comm, int rank, int ranks, const int *in, int *out)
+/* Rank 0's only block gets more lanes than it could on one host. */
+static void exchange_with_first(ncclComm_t comm, int rank, int ranks, const int *in, int *out)
 {
+    const int peers = rank == 0 ? ranks : 1;
     CHECK(!ncclGroupStart());
-    for (int peer = 0; peer < ranks; peer++)
-        if (peer != rank)
-            CHECK(!ncclSend(in + peer, 1, ncclInt, peer, comm, NULL) &&
-                  !ncclRecv(out + peer, 1, ncclInt, peer, comm, NULL));
-    CHECK(ncclGroupEnd() == ncclInvalidUsage);
-    if (rank == 0)
-        puts(ncclGetLastError(comm));
+    for (int peer = 0; peer < peers; peer++)
+        CHECK(!ncclSend(in + peer, 1, ncclInt, peer, comm, NULL) &&
+              !ncclRecv(out + peer, 1, ncclInt, peer, comm, NULL));
+    finish(ncclGroupEnd());
+    for (int peer = 0; peer < peers; peer++)
+        CHECK(out[peer] == 1000 * peer + rank);
 }
 
 int main(void)
@@ -51,7 +51,7 @@ int main(void)
     for (int peer = 0; peer < ranks; peer++)
         CHECK(out[peer] == 1000 * peer);
 
-    exchange_with_all(comm, rank, ranks, in, out);
+    exchange_with_first(comm, rank, ranks, in, out);
     int opposite = ranks - 1 - rank;
     CHECK(!ncclGroupStart() && !ncclSend(in, 1, ncclInt, opposite, comm, NULL) &&
           !ncclRecv(out, 1, ncclInt, opposite, comm, NULL));

@@ -139,9 +139,8 @@ def run_crowd(ranks, each, **options):
     return stub.run(*launch, program("stub_crowd"), timeout=300, **SMALL, **options)[0]
 
 
-def test_a_communicator_may_have_more_gpus_than_a_team_but_a_group_has_limited_lanes():
-    refusal = run_crowd(76, 4).stdout
-    assert "need 150 lanes" in refusal and "serve at most 144" in refusal
+def test_a_communicator_may_have_more_gpus_than_a_team():
+    run_crowd(76, 4)
 
 
 def test_more_gpus_on_a_host_than_a_team_can_have_are_refused():

@@ -16,6 +16,11 @@ struct RoutedLinks {
         return router(0).inbound(peer);
     }
 
+    WF_DEVICE LaneState *lanes() const
+    {
+        return annex().lanes;
+    }
+
     /* A lane stays with one thread, which is the only one to touch its ticket. */
     WF_DEVICE void open(int lane) const
     {
@@ -55,12 +60,12 @@ struct RoutedLinks {
     }
 
     /* Credits are not awaited: a sender that lacks one has more to send than was received. */
-    WF_DEVICE bool settle(int lanes, const wf_transfer *transfers) const
+    WF_DEVICE bool settle(int count, const wf_transfer *transfers) const
     {
         bool good = true;
 #pragma unroll 1
-        for (int i = warp_lane(); good && i < lanes; i += WF_WARP) {
-            const wf_lane lane = board().lanes[i].lane;
+        for (int i = warp_lane(); good && i < count; i += WF_WARP) {
+            const wf_lane lane = lanes()[i].lane;
             const wf_signature last =
                 wf_transfer_signature(WF_SENDING, transfers[lane.first + lane.count - 1].bytes);
             good = router(lane.channel)

@@ -17,7 +17,8 @@ struct Parcel {
 struct Annex {
     wf_gpu_team team; /* of the current stage */
     uint64_t header_tickets[WF_MAX_GPU_RANKS], beat_tickets[WF_MAX_GPU_RANKS];
-    uint64_t lane_tickets[WF_MAX_BLOCK_LANES];
+    LaneState lanes[WF_MAX_ROUTED_LANES];
+    uint64_t lane_tickets[WF_MAX_ROUTED_LANES];
     uint64_t owed[WF_MAX_PHASES][WF_MAX_GPU_RANKS]; /* what each table sends to each member */
     Parcel parcels[2][WF_WARP];
 };

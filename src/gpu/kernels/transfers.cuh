@@ -37,6 +37,11 @@ struct MappedLinks {
         return comm.mesh;
     }
 
+    WF_DEVICE LaneState *lanes() const
+    {
+        return board().lanes;
+    }
+
     WF_DEVICE void open(int) const
     {
     }
@@ -133,7 +138,7 @@ template <class Links> struct Transfers {
             wf_lane lane = lanes[i * wf_blocks() + wf_block()];
             const wf_link_counts &counts = counts_of(lane);
             bool sending = lane.direction == WF_SENDING;
-            board().lanes[i] = {
+            links.lanes()[i] = {
                 lane, {}, sending ? counts.sent : counts.received, sending ? counts.freed : 0
             };
             links.open(i);
@@ -144,7 +149,7 @@ template <class Links> struct Transfers {
     WF_DEVICE void close()
     {
         for (int i = warp_lane(); i < count; i += WF_WARP) {
-            const LaneState &state = board().lanes[i];
+            const LaneState &state = links.lanes()[i];
             wf_link_counts &counts = counts_of(state.lane);
             if (state.lane.direction == WF_RECEIVING)
                 counts.received = state.number;
@@ -191,7 +196,7 @@ template <class Links> struct Transfers {
             signals.taken[warp_lane()] = wf_link_taken(link, number);
             links.note_receive(spare, link);
         } else if (state.lane.direction == WF_SENDING) {
-            const int lane = (int)(&state - board().lanes);
+            const int lane = (int)(&state - links.lanes());
             to = { links.start_send(spare, link, number, step.bytes, lane), link.peer, -1 };
             signals.sent[warp_lane()] = wf_link_sent(link, number, transfer.bytes);
         }
@@ -211,11 +216,11 @@ template <class Links> struct Transfers {
         wf_lane_step step = {};
         bool good = true, unfinished = false;
         for (int i = warp_lane(); i < count && !found; i += WF_WARP) {
-            if (!next_step(board().lanes[i], step))
+            if (!next_step(links.lanes()[i], step))
                 continue;
             unfinished = true;
-            if (ready(board().lanes[i], step, good))
-                found = &board().lanes[i];
+            if (ready(links.lanes()[i], step, good))
+                found = &links.lanes()[i];
         }
         uint32_t finders = wf_warp_ballot(found);
         if (!finders)
@@ -241,8 +246,8 @@ template <class Links> struct Transfers {
     {
         wf_lane_step step;
         for (int i = warp_lane(); i < count; i += WF_WARP) {
-            const wf_lane &lane = board().lanes[i].lane;
-            if (next_step(board().lanes[i], step) &&
+            const wf_lane &lane = links.lanes()[i].lane;
+            if (next_step(links.lanes()[i], step) &&
                 !wait.await(lane.peer, 0,
                             wf_transfer_signature(lane.direction, step.transfer->bytes)))
                 return false;
