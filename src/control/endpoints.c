@@ -76,7 +76,8 @@ uint16_t wf_machine_hint(void)
     struct stat space = { 0 };
     wf_host_name(host);
     stat("/proc/self/ns/net", &space);
-    return hash(host, (uint32_t)space.st_ino);
+    /* Spread, or a small difference of the numbers would cancel one of the first letters. */
+    return hash(host, (uint32_t)space.st_ino * 2654435761U);
 }
 
 static enum wf_cause read_port_range(const char *text, struct wf_network_choice *out,
