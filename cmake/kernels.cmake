@@ -3,6 +3,7 @@
 set(WEFT_CUDA_ARCHS "" CACHE STRING "GPU architectures, such as 80;90; those that nvcc lacks are left out")
 option(WEFT_LOCAL_GPUS "With no WEFT_CUDA_ARCHS, build only for this machine's GPUs if it has any" OFF)
 set(WEFT_KERNELS_FROM "" CACHE PATH "Another build of this tree, whose compiled kernels are taken as they are")
+set(WEFT_KERNEL_FLAGS -O3 CACHE STRING "Options of nvcc for the kernels")
 set(WEFT_KERNEL_IMAGE "")
 if(WEFT_CUDA)
   find_program(WEFT_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
@@ -64,7 +65,7 @@ function(compile_kernels layer output)
   set(source ${PROJECT_SOURCE_DIR}/src/${layer}/kernels/kernels.cu)
   add_custom_command(
     OUTPUT ${output}
-    COMMAND ${WEFT_NVCC} -std=c++17 -O3 -Wno-deprecated-gpu-targets ${ARGN}
+    COMMAND ${WEFT_NVCC} -std=c++17 ${WEFT_KERNEL_FLAGS} -Wno-deprecated-gpu-targets ${ARGN}
             "$<$<BOOL:${WEFT_WERROR}>:--Werror=all-warnings>" -I${PROJECT_SOURCE_DIR}/src
             -I${PROJECT_SOURCE_DIR}/include
             -MD -MF ${output}.d -o ${output} ${source}
