@@ -29,6 +29,8 @@ def test_ranks_survive_chaos_on_the_cpu():
 
 def test_ranks_survive_chaos_across_hosts():
     options = ["rounds=20", "seats=5", "hosts=3", "timeout_ms=1000"]
+    if spread.NET == "libfabric":  # Its tcp provider loses a connection that is half made at close.
+        options.append("slack=2")
     check([run(PROGRAM, *options, timeout=300, **spread.settings())], 20)
 
 

@@ -20,6 +20,7 @@ def run_cases(device, hosts, *cases, leaks=False, **settings):
     """`hosts` has a letter for each rank. Returns what the ranks have logged."""
     program = harness.program("device_cases")
     if device == "stub":
+        settings = {"STUB_PROMPT_DESTRUCTORS": 1, **settings}
         result, report = stub.run(f"{program}_on_stub", hosts, *cases, **settings)
         assert leaks or set(report.leaks) <= KEPT, report.leaks
     else:

@@ -64,7 +64,8 @@ def test_random_programs_match_the_reference_behind_gates(device, it):
     ],
 )
 def test_only_processes_without_mps_have_gates(mode, settings, gated):
-    _, report = stub.run(PROGRAM, *program(MIXED, mode, ranks=2), **settings)
+    words = program(MIXED, mode, ranks=2)
+    _, report = stub.run(PROGRAM, *words, STUB_PROMPT_DESTRUCTORS=1, **settings)
     entries = sum(kernel == "wf_enter" for _, kernel, _ in report.launches)
     assert (entries > 0, report.waits > 2) == (gated, gated)
     pinned = {count for kind, count in report.leaks if kind == "host-registration"}

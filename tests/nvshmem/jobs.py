@@ -52,6 +52,7 @@ def run(device, hosts, name, *arguments, leaks=False, libraries=1, dies=False, *
     if device == "gpu":
         options = {"timeout": 30, "WEFT_DEVICE": "gpu", **options}
         return harness.run(*launcher(device, hosts, dies), program, *arguments, **options)
+    options = {"STUB_PROMPT_DESTRUCTORS": 1, **options}
     result, report = stub.run(*launcher(device, hosts), f"{program}_on_stub", *arguments, **options)
     kept = {(kind, count * libraries) for kind, count in KEPT}
     assert leaks or result.returncode != 0 or set(report.leaks) <= kept, report.leaks

@@ -28,6 +28,8 @@ Settings come from the environment. A GPU's number is its place in the machine, 
     STUB_FAIL               "SYMBOL:N" makes each process's Nth call of that function fail
     STUB_FAIL_CODE          with this code (2, out of memory)
     STUB_STARVED            a kernel of Weft's whose launches never run, as on a full GPU
+    STUB_PROMPT_DESTRUCTORS 1 ends a graph's user objects at once, for counting leaks: Weft keeps a
+                            communicator that is destroyed before it has heard of that
     STUB_BLOCK              a function that never returns
     STUB_BLOCK_REMOVES      a file that goes when that function is called, as a daemon's may
 

@@ -135,20 +135,11 @@ static bool has_thread(const char *wanted)
     return found;
 }
 
-/* A listing skips a thread if the one before it ends meanwhile, so one look is too few. */
-static bool is_freeing(void)
-{
-    for (int look = 0; look < 3; look++)
-        if (has_thread("weft-free\n"))
-            return true;
-    return false;
-}
-
 void stub_await_frees(void)
 {
     if (getenv("STUB_BLOCK"))
         return;
-    for (int waited_ms = 0; waited_ms < FREE_LIMIT_MS && is_freeing(); waited_ms += 10)
+    for (int waited_ms = 0; waited_ms < FREE_LIMIT_MS && has_thread("weft-free\n"); waited_ms += 10)
         usleep(10000);
 }
 

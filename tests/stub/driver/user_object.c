@@ -16,8 +16,11 @@ static void release(CUuserObject object, unsigned count)
     object->references -= count;
     if (object->references)
         return;
-    operation_submit(operation_create(&(struct action){
-        .type = CALLBACK, .callback = object->destructor, .to = object->resource }));
+    if (getenv("STUB_PROMPT_DESTRUCTORS"))
+        object->destructor(object->resource);
+    else
+        operation_submit(operation_create(&(struct action){
+            .type = CALLBACK, .callback = object->destructor, .to = object->resource }));
     object_destroy(object);
 }
 
