@@ -27,7 +27,8 @@ def test_the_peer_counts_at_its_best_and_the_callers_settings_reach_nobody(tmp_p
     assert [point["ratio"] for point in document["points"]] == pytest.approx(ratios)
     mean = document["summary"]["window"]["geometric_mean"]
     assert mean == pytest.approx(statistics.geometric_mean(ratios[2:]))
-    assert f"window: geometric mean {mean:.2f}" in result.stdout
+    digits = 3 if mean < 0.1 else 2
+    assert f"window: geometric mean {mean:.{digits}f}," in result.stdout
     mixed = [
         min(fitted["time_us"], defaults["time_us"]) / ours["time_us"]
         for ours, fitted, _, defaults in zip(weft, *peers, strict=True)

@@ -204,7 +204,7 @@ static void ignore(int signal_number)
     (void)signal_number;
 }
 
-/* The value lists the signals that had a handler. From now on a signal comes every 200 us. */
+/* The value lists the signals that had a handler. From now on one comes every so many us. */
 static ncclResult_t start_signals(void)
 {
     struct sigaction action;
@@ -213,7 +213,8 @@ static ncclResult_t start_signals(void)
             action.sa_handler != SIG_IGN)
             snprintf(value + strlen(value), 16, "%d ", which);
     sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 200 }, { 0, 200 } }, NULL);
+    struct timeval period = { 0, number(1) };
+    setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
     return ncclSuccess;
 }
 

@@ -4,6 +4,7 @@ import signal
 import time
 
 import pytest
+from hosts import spread
 
 from faults.puppets import (
     INVALID_USAGE,
@@ -201,11 +202,12 @@ def test_two_stuck_communicators_can_be_aborted_in_either_order(device, order):
 
 
 def test_weft_takes_no_signal_and_works_under_a_storm_of_them():
+    storm = f"signals {5000 if spread.IN_GUEST else 200}"  # An emulator would do nothing else.
     with started(3) as puppets:
-        handlers = all_do(puppets, "signals")
+        handlers = all_do(puppets, storm)
         add_communicator(puppets, 0)
         all_do(puppets, "200*allreduce 100000; split")
-        for before, after in zip(handlers, all_do(puppets, "signals"), strict=True):
+        for before, after in zip(handlers, all_do(puppets, storm), strict=True):
             assert set(after.split()) == {*before.split(), str(signal.SIGALRM.value)}
         assert_quiet(puppets)
         tell_all(puppets[1:], "allreduce 1; use 0")

@@ -104,10 +104,10 @@ def test_a_job_without_such_devices_does_not_load_it(tmp_path):
 
 def test_it_takes_no_signal_from_the_program():
     with apart(**OVER_TCP) as puppets:
-        handlers = all_do(puppets, "signals")
+        handlers = all_do(puppets, "signals 200")
         add_communicator(puppets, 0)
         all_do(puppets, WORK)
-        for before, after in zip(handlers, all_do(puppets, "signals"), strict=True):
+        for before, after in zip(handlers, all_do(puppets, "signals 200"), strict=True):
             assert set(after.split()) == {*before.split(), str(signal.SIGALRM.value)}
 
 
