@@ -46,6 +46,7 @@ struct wf_comm {
     /* These outlive the communicator: its memory is pooled, so a stale handle can be told. */
     _Atomic uint64_t magic;
     atomic_int references;
+    atomic_bool being_sampled; /* One of those is a report's. */
     struct wf_comm *next; /* in one of the pool's lists */
 
     int rank, ranks;

@@ -19,6 +19,7 @@ static void shut(struct wf_comm *comm, const char *done, const char *advice)
     if (has_windows)
         wf_comm_quiesce(comm, WF_STOP_PATIENCE_NS);
     wf_monitor_leave(&comm->monitor, has_windows);
+    wf_comm_await_sample(comm);
 }
 
 /* It waits a little, so that the memory can usually be freed at once and not by a later call. */

@@ -3,6 +3,8 @@
 
 #include "base/thread.h"
 
+#define SAMPLE_PATIENCE_NS WF_SECOND /* Only a stuck driver takes that long. */
+
 bool wf_comm_has_lost_context(const struct wf_comm *comm)
 {
     return comm->gpu.module && wf_gpu_module_is_lost(comm->gpu.module, comm->device.context);
@@ -114,9 +116,19 @@ static void *sample(void *handle)
     struct wf_comm *comm;
     if (wf_comm_acquire(handle, &comm, &ignored) != WF_OK)
         return NULL;
+    atomic_store_explicit(&comm->being_sampled, true, memory_order_relaxed);
     wf_monitor_sampled(&comm->monitor, count_completed(comm));
+    atomic_store_explicit(&comm->being_sampled, false, memory_order_relaxed);
     wf_comm_release_quietly(comm);
     return NULL;
+}
+
+void wf_comm_await_sample(struct wf_comm *comm)
+{
+    for (uint64_t since_ns = wf_now_ns();
+         atomic_load_explicit(&comm->being_sampled, memory_order_relaxed) &&
+         wf_now_ns() - since_ns < SAMPLE_PATIENCE_NS;)
+        nap(since_ns);
 }
 
 /* On a thread of its own, since the driver may never answer. Kernels do not report their progress,

@@ -27,3 +27,6 @@ enum wf_cause wf_comm_await_cancelled_jobs(struct wf_comm *comm, struct wf_error
 
 /* The `sample` of a communicator's monitor. */
 bool wf_comm_sample(struct wf_monitor *monitor);
+
+/* A sample that outlasts the program's last reference would leave the memory to a later call. */
+void wf_comm_await_sample(struct wf_comm *comm);

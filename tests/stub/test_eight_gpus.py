@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import product
 
 import pytest
-from harness import WEFT, program
+from harness import WEFT, WEFT, program
 
 from stub import stub
 
@@ -258,6 +258,10 @@ def test_abort_does_not_wait_for_a_deregistration_that_the_driver_holds_up():
 
 def test_a_shrink_outwaits_a_cancelled_call_that_the_driver_holds_up():
     run("shrink_behind_the_driver", "processes", 2)
+
+
+def test_a_destroy_frees_the_memory_though_the_status_is_being_read():
+    run("destroy_under_status", "all", 2, TEST_WEFT=WEFT)
 
 
 def test_a_window_that_a_graph_kept_goes_without_another_window_call():

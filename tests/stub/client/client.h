@@ -114,6 +114,7 @@ void run_destroy_in_replay(struct team *team);
 void run_reset(struct team *team);
 void run_abort_in_deregister(struct team *team);
 void run_shrink_behind_the_driver(struct team *team);
+void run_destroy_under_status(struct team *team);
 void run_deregister_under_graph(struct team *team);
 void run_destroy_beside_other_work(struct team *team);
 void run_cycles(struct team *team);

@@ -3,7 +3,10 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 #include <weft.h>
@@ -205,6 +208,28 @@ void run_shrink_behind_the_driver(struct team *team)
     buffers_create(team, false);
     call_run(team, (struct call){ .kind = ALL_REDUCE, .count = 100 });
     team_finish(team);
+}
+
+static void post_and_linger(void *semaphore)
+{
+    sem_post(semaphore);
+    nanosleep(&(struct timespec){ .tv_nsec = 200000000 }, NULL);
+}
+
+/* One process. To answer `weft status`, which TEST_WEFT names, a thread reads from the GPU. */
+void run_destroy_under_status(struct team *team)
+{
+    static sem_t reading;
+    char pid[16], *words[] = { getenv("TEST_WEFT"), "status", pid, NULL };
+    pid_t asker;
+    snprintf(pid, sizeof pid, "%d", getpid());
+    check_nccl(crew_init(team), "init");
+    sem_init(&reading, 0, 0);
+    stub_before_any_call("cuMemcpyAsync", post_and_linger, &reading);
+    CHECK(words[0] && posix_spawn(&asker, words[0], NULL, NULL, words, environ) == 0);
+    sem_wait(&reading);
+    end_communicators(team, ncclCommDestroy);
+    waitpid(asker, NULL, 0);
 }
 
 void run_deregister_under_graph(struct team *team)

@@ -37,6 +37,7 @@ static const struct scenario {
     { "reset", run_reset, PLAIN },
     { "abort_in_deregister", run_abort_in_deregister, PLAIN },
     { "shrink_behind_the_driver", run_shrink_behind_the_driver, PLAIN },
+    { "destroy_under_status", run_destroy_under_status, PLAIN },
     { "deregister_under_graph", run_deregister_under_graph, PLAIN },
     { "destroy_beside_other_work", run_destroy_beside_other_work, PLAIN },
     { "multicast_calls", run_multicast_calls, PLAIN },
