@@ -35,6 +35,12 @@ def exists(pid):
     return os.path.exists(f"/proc/{int(pid)}")
 
 
+def heed_all_signals():
+    """Under nohup or perf some come ignored, and then a shell cannot trap them."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def launch(*words, **settings):
     """Gives the process, and the descriptor of its output and errors."""
@@ -45,6 +51,7 @@ def launch(*words, **settings):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
+        preexec_fn=heed_all_signals,
     ) as process:
         try:
             yield process, process.stdout.fileno()
