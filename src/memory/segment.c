@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -12,6 +13,11 @@
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+#define HUGE_PAGE_BYTES (2 * WF_MIB)
+#define LEAST_HUGE_BYTES (4 * HUGE_PAGE_BYTES) /* The advice has a fixed cost on every core. */
 
 static struct wf_cu_allocation properties_of(const struct wf_device *gpu)
 {
@@ -138,11 +144,44 @@ enum wf_cause wf_segment_refill(void *at, uint64_t bytes, struct wf_error *err)
     return wf_fail_errno(err, "cannot allocate %" PRIu64 " bytes of shared memory", bytes);
 }
 
+static bool huge_pages_are_allowed(void)
+{
+    char choice[64] = "";
+    int fd = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool allowed = read(fd, choice, sizeof choice - 1) > 0 && !strstr(choice, "[never]");
+    close(fd);
+    return allowed;
+}
+
+/* A huge page costs less to allocate, map and free than its small ones. Linux has this advice from
+ * 6.1, and takes it where a range has a page already. Any failure leaves small pages. */
+static void ask_for_huge_pages(int fd, uint64_t bytes)
+{
+    bytes -= bytes % HUGE_PAGE_BYTES;
+    if (bytes < LEAST_HUGE_BYTES || refuse_range(0, bytes) != 0 || !huge_pages_are_allowed() ||
+        ftruncate(fd, (off_t)bytes) != 0)
+        return;
+    char *wide = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (wide == MAP_FAILED)
+        return;
+    char *at = wide + -(uintptr_t)wide % HUGE_PAGE_BYTES;
+    if (mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED) {
+        for (uint64_t offset = 0; offset < bytes; offset += HUGE_PAGE_BYTES)
+            fallocate(fd, 0, (off_t)offset, 1);
+        madvise(at, bytes, MADV_COLLAPSE);
+    }
+    munmap(wide, bytes + HUGE_PAGE_BYTES);
+}
+
 static enum wf_cause create_on_host(uint64_t bytes, int *out, struct wf_error *err)
 {
     int fd = memfd_create("weft", MFD_CLOEXEC);
     if (fd < 0)
         return wf_fail_errno(err, "cannot create shared memory");
+    ask_for_huge_pages(fd, bytes);
     if (wf_segment_commit(fd, 0, bytes, err) != WF_OK) {
         close(fd);
         return err->cause;
