@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-#define VECTOR_BYTES 16
-#define VECTOR_TERMS (VECTOR_BYTES / (int)sizeof(float))
+#define VECTOR_TERMS (WF_GPU_VECTOR_BYTES / (int)sizeof(float))
 
 /* An all-reduce of S bytes puts S (1 + 1/n) on each link, and without multicast S (2 - 2/n). The
  * other collectives save nothing on their busier direction. */
 #define FEWEST_RANKS_THAT_GAIN 4
 
-static_assert(WF_MAX_MULTICAST_RANKS * VECTOR_BYTES <= WF_GPU_READ_BYTES, "one read takes all");
+static_assert(WF_MAX_MULTICAST_RANKS * WF_GPU_VECTOR_BYTES <= WF_GPU_READ_BYTES,
+              "one read takes all");
 
 static int place_of(const struct wf_gpu_engine *engine, const struct wf_multicast *multicast)
 {
@@ -38,13 +38,13 @@ enum wf_cause wf_gpu_multicast_fill(struct wf_gpu_engine *engine,
 enum wf_cause wf_gpu_multicast_sum(struct wf_gpu_engine *engine,
                                    const struct wf_multicast *multicast, struct wf_error *err)
 {
-    char *at = multicast->base + (size_t)place_of(engine, multicast) * VECTOR_BYTES;
+    char *at = multicast->base + (size_t)place_of(engine, multicast) * WF_GPU_VECTOR_BYTES;
     struct wf_multicast_slice slice = {
         .header = wf_header_make(&(struct wf_signature){ .kind = WF_ALL_REDUCE, .type = WF_F32 }),
         .from = at,
         .to = at,
-        .bytes = VECTOR_BYTES,
-        .piece_bytes = VECTOR_BYTES,
+        .bytes = WF_GPU_VECTOR_BYTES,
+        .piece_bytes = WF_GPU_VECTOR_BYTES,
     };
     return wf_gpu_finish(engine->module,
                          WF_CU(err, cuLaunchKernel, engine->module->test_multicast, 1, 1, 1,
@@ -115,7 +115,7 @@ bool wf_gpu_multicast_plan(const struct wf_gpu_engine *engine, const struct wf_w
     char *in = reach(engine, call->header.in, call->in_view, call->in);
     char *to = reach(engine, call->header.out, call->out_view, call->out);
     uint64_t bits = (uintptr_t)in | (uintptr_t)to | plan->total_bytes | plan->part_bytes;
-    if (!in || !to || bits % VECTOR_BYTES != 0)
+    if (!in || !to || bits % WF_GPU_VECTOR_BYTES != 0)
         return false;
     struct wf_step slice = wf_plan_course(plan, plan->phases, 0, 0);
     *out = (struct wf_multicast_slice){ call->header, in + slice.from_offset, to + slice.to_offset,
