@@ -33,6 +33,10 @@ if(WEFT_SANITIZE)
   # TSan does not follow fences. On the host ours only order a doorbell, never data.
   add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wno-tsan>)
 endif()
+if(WEFT_SANITIZE MATCHES address)
+  add_library(quick_leak_scan OBJECT tests/quick_leak_scan.c)
+  link_libraries("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:$<TARGET_OBJECTS:quick_leak_scan>>")
+endif()
 
 find_package(Threads REQUIRED)
 include(cmake/kernels.cmake)

@@ -4,6 +4,7 @@ set(WEFT_CUDA_ARCHS "" CACHE STRING "GPU architectures, such as 80;90; those tha
 option(WEFT_LOCAL_GPUS "With no WEFT_CUDA_ARCHS, build only for this machine's GPUs if it has any" OFF)
 set(WEFT_KERNELS_FROM "" CACHE PATH "Another build of this tree, whose compiled kernels are taken as they are")
 set(WEFT_KERNEL_FLAGS -O3 CACHE STRING "Options of nvcc for the kernels")
+option(WEFT_KEEP_PTX "Keep what nvcc makes on the way to each image, in the folder IMAGE.parts" OFF)
 set(WEFT_KERNEL_IMAGE "")
 if(WEFT_CUDA)
   find_program(WEFT_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
@@ -63,6 +64,10 @@ function(compile_kernels layer output)
     return()
   endif()
   set(source ${PROJECT_SOURCE_DIR}/src/${layer}/kernels/kernels.cu)
+  if(WEFT_KEEP_PTX)
+    file(MAKE_DIRECTORY ${output}.parts)
+    list(APPEND ARGN --keep --keep-dir=${output}.parts)
+  endif()
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${WEFT_NVCC} -std=c++17 ${WEFT_KERNEL_FLAGS} -Wno-deprecated-gpu-targets ${ARGN}

@@ -104,7 +104,10 @@ WF_INLINE void reduce_stride(struct recipe recipe, const struct wf_reduction *jo
 }
 
 /* AddressSanitizer would take a minute over all the copies, so there one serves every recipe. */
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier) */
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #define SPECIALISED static __attribute__((noinline))
 #else
 #define SPECIALISED WF_INLINE
