@@ -279,7 +279,8 @@ def test_any_failing_driver_call_leaks_nothing_and_fails_all_hosts_or_none():
 def test_a_flush_that_fails_lands_no_flag_and_is_named_at_both_ends():
     with machines(2) as net, job(net) as puppets:
         net.machines[1].spoil("mlx5_0", "unread")
-        tell_all(puppets, "check 300000")
+        puppets[0].tell("2*check 300000")  # Its first needs only what rank 1 may have sent before.
+        puppets[1].tell("check 300000")
         for puppet in puppets:
             puppet.fails("on rank 1, mlx5_0:1 cannot reach the GPU's memory", code=None)
 
