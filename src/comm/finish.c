@@ -32,7 +32,7 @@ static void abort_as(struct wf_comm *comm, const char *done)
 
 void wf_comm_abort(struct wf_comm *comm)
 {
-    abort_as(comm, "has aborted the communicator");
+    abort_as(comm, WF_ABORTED);
 }
 
 static enum wf_cause run_finalize(struct wf_job *job, enum wf_cause cause, struct wf_error *err)

@@ -59,6 +59,13 @@ bool wf_ending_was_orderly(const struct wf_error *why)
            !strstr(why->what, after);
 }
 
+bool wf_ending_was_voluntary(const struct wf_error *why)
+{
+    return wf_ending_was_orderly(why) ||
+           ((strstr(why->what, WF_ABORTED) || strstr(why->what, WF_REVOKED)) &&
+            !strstr(why->what, after));
+}
+
 static bool holds_stream(const struct wf_monitor *monitor)
 {
     return monitor->started && monitor->failed && wf_load_relaxed(&monitor->status->held) &&

@@ -28,3 +28,9 @@ void wf_ending_tick(const struct wf_monitor *monitor);
 
 /* Whether a departure was one of those, with no failure before it. */
 bool wf_ending_was_orderly(const struct wf_error *why);
+
+#define WF_ABORTED "has aborted the communicator"
+#define WF_REVOKED "has revoked the communicator"
+
+/* Whether it was orderly, or one of these two with no failure before it. */
+bool wf_ending_was_voluntary(const struct wf_error *why);

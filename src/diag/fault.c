@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "diag/ending.h"
 #include "plan/tuning.h"
 
 struct text {
@@ -42,8 +44,8 @@ static struct text place_text(const struct wf_monitor *monitor, const struct wf_
     return text;
 }
 
-/* Of the peers that a collective lacks, those that left later may have left because of the first.
- */
+/* Of the peers that a collective has waited for, those that left later may have left because of the
+ * first. */
 static int first_to_leave(const struct wf_monitor *monitor, const struct wf_fault *fault)
 {
     int first = fault->peer;
@@ -55,6 +57,21 @@ static int first_to_leave(const struct wf_monitor *monitor, const struct wf_faul
             first = peer;
     }
     return first;
+}
+
+/* A first that left by its own choice may have done its part since that wait. Then the peer that is
+ * surely lacking is named too, unless it has blamed the first. */
+static struct wf_error explain_departures(const struct wf_monitor *monitor,
+                                          const struct wf_fault *fault)
+{
+    int first = first_to_leave(monitor, fault);
+    struct wf_error both, earlier = wf_session_departure(monitor->session, first);
+    struct wf_error later = wf_session_departure(monitor->session, fault->peer);
+    if (!wf_ending_was_voluntary(&earlier) || strstr(later.what, earlier.what))
+        return earlier;
+    wf_fail(&both, earlier.cause, earlier.rank, earlier.advice, "%s, and then %s", earlier.what,
+            later.what);
+    return both;
 }
 
 static struct text tuning_text(uint8_t tuning)
@@ -109,7 +126,7 @@ void wf_fault_explain(const struct wf_monitor *monitor, const struct wf_fault *f
         return;
     }
     assert(fault->kind == WF_FAULT_PEER_GONE); /* A wait is stopped only by a stopped monitor. */
-    *cause = wf_session_departure(monitor->session, first_to_leave(monitor, fault));
+    *cause = explain_departures(monitor, fault);
     wf_fail(error, WF_REMOTE, cause->rank, cause->advice, "%s, %s, cannot finish: %s",
             place_text(monitor, fault).chars, signature_text(&fault->mine).chars, cause->what);
 }

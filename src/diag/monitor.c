@@ -330,7 +330,7 @@ void wf_monitor_revoke(struct wf_monitor *monitor)
     struct wf_error why;
     wf_control_lock();
     wf_monitor_take_fault(monitor);
-    wf_ending_describe(monitor, "has revoked the communicator",
+    wf_ending_describe(monitor, WF_REVOKED,
                        "revoke it on every rank, and then shrink, split or destroy it", &why);
     atomic_store_explicit(&monitor->revoked, true, memory_order_relaxed);
     stop_work(monitor, true);

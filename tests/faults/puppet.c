@@ -181,6 +181,14 @@ static ncclResult_t shrink(void)
     return ncclSuccess;
 }
 
+/* Until that many ranks are known to have failed. */
+static ncclResult_t await_losses(void)
+{
+    for (int ranks[8], count = 0; count < number(1); usleep(1000))
+        TRY(weft_comm_failed_ranks(seat->comm, ranks, 8, &count));
+    return ncclSuccess;
+}
+
 static ncclResult_t abort_comm(void)
 {
     return ncclCommAbort(seat->comm);
@@ -251,6 +259,7 @@ static const struct command {
     { "replay", replay },
     { "split", split },
     { "shrink", shrink },
+    { "losses", await_losses },
     { "abort", abort_comm },
     { "destroy", destroy },
     { "fork", fork_child },

@@ -80,6 +80,15 @@ def test_of_two_ranks_that_have_left_the_first_is_named():
         assert follower.name not in survivor.fails(f"{victim.name} has exited")
 
 
+def test_a_rank_that_left_by_choice_does_not_hide_a_later_death():
+    with job(3) as (survivor, victim, leaver):
+        leaver.do("destroy")
+        survivor.do("losses 1")
+        victim.kill()
+        survivor.tell("losses 2; allreduce 1")
+        survivor.fails(leaver.name, f"{victim.name} has exited")
+
+
 @on_every_device
 def test_a_frozen_rank_is_given_up_on_and_learns_that_when_it_wakes(device):
     with job(3, device, WEFT_PEER_TIMEOUT=2) as (near, far, frozen):
