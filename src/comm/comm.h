@@ -47,7 +47,7 @@ struct wf_comm {
     _Atomic uint64_t magic;
     atomic_int references;
     atomic_bool being_sampled; /* One of those is a report's. */
-    struct wf_comm *next; /* in one of the pool's lists */
+    struct wf_comm *next;      /* in one of the pool's lists */
 
     int rank, ranks;
     int pid;

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import product
 
 import pytest
-from harness import WEFT, WEFT, program
+from harness import WEFT, program
 
 from stub import stub
 
