@@ -49,6 +49,14 @@ def is_direct(names):
     return name.endswith("/GDRDMA")
 
 
+def await_equal_mappings(one, other):
+    """A slow free is deferred."""
+    deadline = time.monotonic() + DEADLINE_S
+    while len(set(counts := [gpu_mappings(one), gpu_mappings(other)])) > 1:
+        assert time.monotonic() < deadline, counts
+        time.sleep(0.05)
+
+
 @contextlib.contextmanager
 def job(network, odd, ranks=2):
     """`odd` has settings for the last rank."""
@@ -118,7 +126,7 @@ def test_trouble_on_one_rank_has_all_stage_and_warns_once(network, odd, words):
     with job(network, odd) as puppets:
         all_do(puppets, "check 100000")
         assert not is_direct(paths_of(puppets)) and not warnings_of(puppets[0])
-        assert gpu_mappings(puppets[0]) == gpu_mappings(puppets[1])
+        await_equal_mappings(*puppets)
         (warning,) = warnings_of(puppets[1])
         assert re.search(words, warning), warning
 
@@ -129,10 +137,7 @@ def test_a_test_write_that_never_ends_keeps_its_memory_until_the_plugin_is_close
         assert "a test write has not ended" in warnings_of(puppets[1])[0]
         assert gpu_mappings(puppets[0]) < gpu_mappings(puppets[1])
         all_do(puppets, "destroy")
-        deadline = time.monotonic() + DEADLINE_S
-        while gpu_mappings(puppets[0]) != gpu_mappings(puppets[1]):  # A slow free is deferred.
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        await_equal_mappings(*puppets)
 
 
 def test_the_level_bounds_the_distance_to_the_device_of_a_plugin(tmp_path):
