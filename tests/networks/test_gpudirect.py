@@ -126,7 +126,10 @@ def test_trouble_on_one_rank_has_all_stage_and_warns_once(network, odd, words):
     with job(network, odd) as puppets:
         all_do(puppets, "check 100000")
         assert not is_direct(paths_of(puppets)) and not warnings_of(puppets[0])
-        await_equal_mappings(*puppets)
+        if odd.get("TEST_MISCHIEF") in ("iflush", "short"):  # The send may still be out.
+            all_do(puppets, "destroy")
+            await_equal_mappings(*puppets)
+        assert gpu_mappings(puppets[0]) == gpu_mappings(puppets[1])
         (warning,) = warnings_of(puppets[1])
         assert re.search(words, warning), warning
 
