@@ -5,6 +5,7 @@ option(WEFT_WERROR "Treat warnings as errors" OFF)
 option(WEFT_CUDA "Build the GPU kernels if nvcc is found" ON)
 option(WEFT_TESTS "Build the test programs" ON)
 set(WEFT_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")
+option(WEFT_SANITIZE_TRAPS "Undefined behaviour traps: the same checks, but reported by place alone" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Weft CACHE STRING "" FORCE)
@@ -28,14 +29,17 @@ endif()
 if(WEFT_SANITIZE)
   # All C++ is device code for the stub driver, whose fibers no sanitizer can follow.
   set(flags -fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  if(WEFT_SANITIZE_TRAPS) # Without its library and its tables, a process starts in half the time.
+    list(APPEND flags -fsanitize-undefined-trap-on-error)
+  endif()
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:${flags}>")
-  add_link_options(-fsanitize=${WEFT_SANITIZE})
+  add_link_options(${flags})
   # TSan does not follow fences. On the host ours only order a doorbell, never data.
   add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wno-tsan>)
 endif()
 if(WEFT_SANITIZE MATCHES address)
-  add_library(quick_leak_scan OBJECT tests/quick_leak_scan.c)
-  link_libraries("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:$<TARGET_OBJECTS:quick_leak_scan>>")
+  add_library(under_asan OBJECT tests/sanitizers/defaults.c tests/sanitizers/quick_leak_scan.c)
+  link_libraries("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:$<TARGET_OBJECTS:under_asan>>")
 endif()
 
 find_package(Threads REQUIRED)
