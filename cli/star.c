@@ -111,7 +111,7 @@ static enum wf_cause open_listeners(const struct wf_star *star, const struct wf_
     if ((fds[0] = wf_socket_listen(&self->name)) < 0)
         return wf_fail_errno(err, "cannot listen for the other ranks");
     if (star->launch.way != WF_LAUNCH_LOCAL)
-        wf_endpoints_listen(&network, &self->endpoints, fds + 1);
+        WF_TRY(wf_endpoints_listen(&network, &self->endpoints, fds + 1, err));
     return WF_OK;
 }
 

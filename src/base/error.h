@@ -1,6 +1,7 @@
 /* base/error.h: the one error value. It is filled where the facts are known and passed up. */
 #pragma once
 #include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 enum wf_cause {
@@ -34,6 +35,12 @@ enum wf_cause wf_fail_errno(struct wf_error *err, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
 /* The error for a failed malloc of `what`. */
+/* Whether that errno means a want of descriptors or memory, which may pass. */
+static inline bool wf_is_shortage(int code)
+{
+    return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
+}
+
 static inline enum wf_cause wf_fail_memory(struct wf_error *err, const char *what)
 {
     errno = ENOMEM;

@@ -114,11 +114,9 @@ bool wf_dial_was_refused(const struct wf_dial *dial)
 
 int wf_dial_shortage(const struct wf_dial *dial)
 {
-    for (int i = 0; i < dial->started; i++) {
-        int code = dial->attempts[i].code;
-        if (code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS)
-            return code;
-    }
+    for (int i = 0; i < dial->started; i++)
+        if (wf_is_shortage(dial->attempts[i].code))
+            return dial->attempts[i].code;
     return 0;
 }
 

@@ -140,21 +140,32 @@ static int listen_in_range(const struct wf_network_choice *choice, union wf_sock
     return fd;
 }
 
-void wf_endpoints_listen(const struct wf_network_choice *choice, struct wf_endpoints *out,
-                         int fds[WF_MAX_ADDRESSES])
+enum wf_cause wf_endpoints_listen(const struct wf_network_choice *choice, struct wf_endpoints *out,
+                                  int fds[WF_MAX_ADDRESSES], struct wf_error *err)
 {
     struct wf_interface interfaces[WF_MAX_ADDRESSES];
-    struct wf_error err;
+    struct wf_error why;
     int count;
+    errno = 0;
     enum wf_cause cause =
-        wf_interfaces_list(interfaces, &count, choice->names, choice->family, &err);
+        wf_interfaces_list(interfaces, &count, choice->names, choice->family, &why);
+    bool shortage = cause != WF_OK && wf_is_shortage(errno);
     *out = (struct wf_endpoints){ .v6 = count > 0 && interfaces->socket.any.sa_family == AF_INET6 };
-    for (int i = 0; i < count && out->count < capacity_of(out); i++) {
-        if ((fds[out->count] = listen_in_range(choice, &interfaces[i].socket)) >= 0)
+    for (int i = 0; i < count && out->count < capacity_of(out) && !shortage; i++) {
+        if ((fds[out->count] = listen_in_range(choice, &interfaces[i].socket)) >= 0) {
             add(out, &interfaces[i].socket);
-        else
-            cause = wf_fail_errno(&err, "cannot listen on %s", interfaces[i].name);
+            continue;
+        }
+        shortage = wf_is_shortage(errno);
+        cause = wf_fail_errno(&why, "cannot listen on %s", interfaces[i].name);
+    }
+    if (shortage) {
+        for (; out->count > 0; fds[out->count] = -1)
+            close(fds[--out->count]);
+        *err = why;
+        return cause;
     }
     if (cause != WF_OK && out->count == 0)
-        wf_log(WF_LOG_WARN, WF_THIS_RANK, "other hosts cannot reach this process: %s", err.what);
+        wf_log(WF_LOG_WARN, WF_THIS_RANK, "other hosts cannot reach this process: %s", why.what);
+    return WF_OK;
 }

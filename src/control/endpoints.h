@@ -37,6 +37,7 @@ uint16_t wf_machine_hint(void);
 int wf_tcp_listen(union wf_socket_address *address);
 
 /* Opens a listener for each endpoint that it gives. A host with no network, or with no free port,
- * gets none, and can still run a job by itself. */
-void wf_endpoints_listen(const struct wf_network_choice *choice, struct wf_endpoints *out,
-                         int fds[WF_MAX_ADDRESSES]);
+ * gets none, and can still run a job by itself. A shortage fails instead, with nothing left open,
+ * or the process would stay out of reach after that has passed. */
+enum wf_cause wf_endpoints_listen(const struct wf_network_choice *choice, struct wf_endpoints *out,
+                                  int fds[WF_MAX_ADDRESSES], struct wf_error *err);

@@ -122,9 +122,16 @@ void wf_line_destroy(struct wf_line *line)
     free(line);
 }
 
-static void go_on_dialing(struct wf_line *line)
+/* For a dial that has failed. Without a TCP port, only the local socket can have refused. */
+static bool has_simply_ended(const struct wf_line *line)
 {
     const struct wf_process *self = &line->origin->process;
+    return self->machine == line->process.machine && wf_dial_was_refused(line->dial) &&
+           (line->dial->started > 0 || self->host_id == line->process.host_id);
+}
+
+static void go_on_dialing(struct wf_line *line)
+{
     int fd = wf_dial_step(line->dial,
                           wf_control_elapsed_ns(line->dial->since_ns) > line->origin->dial_ns);
     line->dialed_ns = wf_now_ns();
@@ -133,8 +140,7 @@ static void go_on_dialing(struct wf_line *line)
         line->fd = fd;
         line->connected = line->greeted = true;
     }
-    if (line->broken &&
-        !(wf_dial_was_refused(line->dial) && self->machine == line->process.machine))
+    if (line->broken && !has_simply_ended(line))
         wf_dial_explain(line->dial, line->why, sizeof line->why);
     if (line->broken)
         line->shortage = wf_dial_shortage(line->dial);

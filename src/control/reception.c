@@ -139,6 +139,14 @@ static bool admit(int fd, bool over_tcp)
     return true;
 }
 
+static void stop_listening(void)
+{
+    wf_port_close(&reception.listener);
+    while (reception.tcp_count > 0)
+        wf_port_close(&reception.tcp[--reception.tcp_count]);
+    reception.listening = false;
+}
+
 static void give_up_accepting(void)
 {
     note_trouble("accept a control connection");
@@ -146,10 +154,7 @@ static void give_up_accepting(void)
         reception.refusing_since_ns = wf_now_ns();
     if (wf_control_elapsed_ns(reception.refusing_since_ns) > ACCEPT_PATIENCE_NS) {
         /* Hanging up is the only answer left. The next inbox opens the sockets again. */
-        wf_port_close(&reception.listener);
-        while (reception.tcp_count > 0)
-            wf_port_close(&reception.tcp[--reception.tcp_count]);
-        reception.listening = false;
+        stop_listening();
         reception.refusing_since_ns = 0;
     }
 }
@@ -171,32 +176,60 @@ static void accept_callers(struct wf_port *listener)
     reception.unaccepted = true;
 }
 
-/* Takes over `fd`, which may be -1. */
-static void add_tcp_listener(int fd)
+/* Takes over `fd`. */
+static enum wf_cause add_tcp_listener(int fd, struct wf_error *err)
 {
-    struct wf_error ignored;
-    if (fd >= 0 &&
-        wf_port_open(&reception.tcp[reception.tcp_count], fd, accept_callers, &ignored) == WF_OK)
-        reception.tcp_count++;
+    WF_TRY(wf_port_open(&reception.tcp[reception.tcp_count], fd, accept_callers, err));
+    reception.tcp_count++;
+    return WF_OK;
+}
+
+static enum wf_cause listen_anew(struct wf_endpoints *endpoints,
+                                 const struct wf_network_choice *network, struct wf_error *err)
+{
+    int fds[WF_MAX_ADDRESSES];
+    enum wf_cause cause = WF_OK;
+    if (!network->dial_ns)
+        return WF_OK;
+    WF_TRY(wf_endpoints_listen(network, endpoints, fds, err));
+    for (int i = 0; i < wf_endpoints_count(endpoints); i++) {
+        if (cause == WF_OK)
+            cause = add_tcp_listener(fds[i], err);
+        else
+            close(fds[i]);
+    }
+    return cause;
+}
+
+/* Where the peers know it to be. Another program may have taken a port since. */
+static enum wf_cause listen_again(const struct wf_endpoints *endpoints, struct wf_error *err)
+{
+    for (int i = 0; i < wf_endpoints_count(endpoints); i++) {
+        union wf_socket_address address = wf_endpoints_get(endpoints, i);
+        int fd = wf_tcp_listen(&address);
+        if (fd >= 0)
+            WF_TRY(add_tcp_listener(fd, err));
+        else if (wf_is_shortage(errno))
+            return wf_fail_errno(err, "cannot listen for other hosts");
+    }
+    return WF_OK;
 }
 
 enum wf_cause wf_reception_open(struct wf_process *process, const struct wf_network_choice *network,
                                 void (*deliver)(struct wf_message *),
                                 void (*trouble)(const struct wf_error *), struct wf_error *err)
 {
-    int fds[WF_MAX_ADDRESSES] = { -1, -1, -1, -1 };
     if (reception.listening)
         return WF_OK;
     int fd = wf_socket_listen(&process->name);
     if (fd < 0)
         return wf_fail_errno(err, "cannot open the control socket");
     WF_TRY(wf_port_open(&reception.listener, fd, accept_callers, err));
-    bool again = reception.deliver != NULL; /* Then the peers know the endpoints already. */
-    if (!again && network->dial_ns)
-        wf_endpoints_listen(network, &process->endpoints, fds);
-    for (int i = 0; i < wf_endpoints_count(&process->endpoints); i++) {
-        union wf_socket_address address = wf_endpoints_get(&process->endpoints, i);
-        add_tcp_listener(again ? wf_tcp_listen(&address) : fds[i]);
+    enum wf_cause cause = reception.deliver ? listen_again(&process->endpoints, err)
+                                            : listen_anew(&process->endpoints, network, err);
+    if (cause != WF_OK) {
+        stop_listening();
+        return cause;
     }
     reception.process = *process;
     reception.deliver = deliver;

@@ -162,6 +162,32 @@ static void check_returns_to(int (*count)(void), int before, const char *what)
             fail("%d %s are left, where there were %d", count(), what, before);
 }
 
+/* The id keeps the control thread, and so whatever that could not open. */
+SCENARIO(a_passing_want_of_descriptors_leaves_no_rank_out_of_reach, 3, CPU_ONLY | PROCESSES_ONLY)
+{
+    struct squeeze squeeze = { .resource = RLIMIT_NOFILE, .step = -1, .applies = rank == 0 };
+    ncclUniqueId id;
+    ncclComm_t comm;
+    if (crew_sum(process_threads_named("weft-control")) > 0) {
+        crew_skip("an earlier job has left the control thread running");
+        return;
+    }
+    for (bool made = false; !made;) {
+        CHECK(++squeeze.step < 40);
+        squeeze_begin(&squeeze);
+        ncclResult_t result = rank == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
+        CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &squeeze.usual), 0);
+        if (result != ncclSuccess)
+            CHECK_MESSAGE("ulimit");
+        made = crew_sum(result == ncclSuccess) == ranks;
+    }
+    CHECK(squeeze.step > 0);
+    crew_share(&id, sizeof id, 0);
+    OK(ncclCommInitRank(&comm, ranks, id, rank));
+    check_works(comm_adopt(comm), rank);
+    comm_destroy(comm);
+}
+
 static int shared_mappings(void)
 {
     return process_mappings("memfd:");
