@@ -152,12 +152,17 @@ static enum wf_cause start(struct search *search, bool *works, struct wf_error *
     enum wf_cause cause = backend->start(search->net, &why);
     if (cause == WF_OK && backend->tended && !search->net->tender)
         cause = wf_tender_start(search->net, &why);
+    /* A rank that leaves also fails its partner's trial. So the network is blamed only once all
+     * ranks have been heard from again. */
+    int last;
+    WF_TRY(compare(search, WF_OK, cause != WF_OK, &last, err));
+    if ((*works = !search->all[last]))
+        return WF_OK;
     bool fatal = cause != WF_OK && (search->at == search->wanted || search->at == CANDIDATES - 1);
     if (fatal)
         *err = why;
-    int last;
-    WF_TRY(compare(search, fatal ? cause : WF_OK, cause != WF_OK, &last, err));
-    *works = !search->all[last];
+    WF_TRY(wf_session_agree(search->request->session, fatal ? cause : WF_OK,
+                            "giving up on a network", err));
     if (cause != WF_OK)
         warn_once(search, search->at, &why);
     return WF_OK;

@@ -7,7 +7,7 @@
  * only once its flush is done. With the word forced in TEST_POINTERS, it demands such flushes.
  *
  * TEST_MISCHIEF (mischief.h) may name a function, which then fails, or one of: corrupt, swallow,
- * no_device, offload, hollow, small; or for GPU memory: blind, astray, stuck, short. */
+ * no_device, offload, hollow, small, leave; or for GPU memory: blind, astray, stuck, short. */
 #pragma once
 #include "net/plugin_abi.h"
 

@@ -219,9 +219,19 @@ static char *copy_of(const struct request *send)
     return copy;
 }
 
+/* So that the peer misses the connection well before it misses the process. */
+static void hang_up_and_exit(const struct connection *connection)
+{
+    shutdown(connection->fd, SHUT_RDWR);
+    usleep(500000);
+    _exit(0);
+}
+
 int wire_send(void *sender, void *data, size_t bytes, int tag, void *region, void **request)
 {
     ENTER("isend");
+    if (is_due("leave"))
+        hang_up_and_exit(sender);
     RULE(((struct connection *)sender)->kind == SENDER && tag == 0);
     RULE(bytes <= SMALL_BYTES || !is_due("small"));
     struct request *it = *request = post(sender, data, bytes, region);

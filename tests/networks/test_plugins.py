@@ -5,13 +5,14 @@ from pathlib import Path
 
 import harness
 import pytest
-from faults.puppets import all_do, assert_quiet, tell_all
+from faults.puppets import all_do, assert_quiet, begin_init, tell_all
 from hosts.spread import TEST_PLUGIN, networks_used
 from unit.cases import run_case
 
 from networks.jobs import (
     PROMISES,
     WORK,
+    apart,
     assert_falls_back,
     assert_init_fails,
     job_apart,
@@ -144,6 +145,12 @@ def test_an_old_plugin_whose_init_has_failed_is_not_initialised_again():
 def test_a_plugin_that_changes_bytes_fails_its_trial():
     odd = {0: {"TEST_MISCHIEF": "corrupt"}}
     assert_falls_back("from rank 0", "to rank 1", "was wrong", NCCL_NET_PLUGIN=TEST_PLUGIN, odd=odd)
+
+
+def test_a_rank_that_exits_during_the_trial_is_blamed_and_the_network_is_not():
+    with apart(odd={1: {"TEST_MISCHIEF": "leave"}}, **FORCED) as puppets:
+        begin_init(puppets)
+        puppets[0].fails(f"{puppets[1].name} has exited")
 
 
 def test_a_plugin_that_was_asked_for_and_delivers_nothing_fails_the_init():
