@@ -255,6 +255,16 @@ static enum wf_cause gather_directly(struct wf_session *session, enum wf_topic t
     return cause;
 }
 
+/* What this rank has told the others, if that has ended their wait for it. A share sent after that
+ * would let the gather succeed for some of them, as if the rank were still there. */
+static const struct wf_error *farewell(const struct wf_session *session, enum wf_topic topic)
+{
+    if (session->left.cause != WF_OK)
+        return &session->left;
+    bool stopped = topic == WF_TOPIC_ORDINARY && session->stopped.cause != WF_OK;
+    return stopped && session->ranks > 1 ? &session->stopped : NULL;
+}
+
 static enum wf_cause gather(struct wf_session *session, enum wf_topic topic, const bool *excluded,
                             enum wf_cause cause, const struct wf_share *share, struct wf_error *err)
 {
@@ -263,8 +273,14 @@ static enum wf_cause gather(struct wf_session *session, enum wf_topic topic, con
     struct wf_tour tour = {
         .session = session, .topic = topic, .excluded = excluded, .bytes = share->bytes
     };
-    cause = session->wide ? gather_by_tour(&tour, cause, share, err)
-                          : gather_directly(session, topic, cause, share, err);
+    const struct wf_error *why = farewell(session, topic);
+    if (!why) {
+        cause = session->wide ? gather_by_tour(&tour, cause, share, err)
+                              : gather_directly(session, topic, cause, share, err);
+    } else if (cause == WF_OK) {
+        *err = *why;
+        cause = why->cause;
+    }
     wf_exchange_close(session, topic);
     wf_control_unlock();
     return cause;
