@@ -34,13 +34,13 @@ enum wf_cause wf_fail(struct wf_error *err, enum wf_cause cause, int rank, const
 enum wf_cause wf_fail_errno(struct wf_error *err, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
-/* The error for a failed malloc of `what`. */
 /* Whether that errno means a want of descriptors or memory, which may pass. */
 static inline bool wf_is_shortage(int code)
 {
     return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
 }
 
+/* The error for a failed malloc of `what`. */
 static inline enum wf_cause wf_fail_memory(struct wf_error *err, const char *what)
 {
     errno = ENOMEM;
