@@ -171,7 +171,7 @@ static enum wf_cause call(const struct wf_meeting *meeting, struct attempt *atte
             if (attempt->code == WRONG_SECRET)
                 return wf_fail(err, WF_USAGE, WF_THIS_RANK, "give every rank the same value",
                                "rank 0 has another WEFT_JOB_SECRET than this rank");
-            if ((errno = attempt->code) == EMFILE || errno == ENFILE)
+            if (wf_is_shortage(errno = attempt->code))
                 return wf_fail_errno(err, "cannot open a socket");
             polls[i] = (struct pollfd){ attempt->fd, POLLIN, 0 };
             if (attempt->due_ns > now_ns)
