@@ -213,6 +213,12 @@ def test_a_failure_before_joining_reaches_another_host():
         puppets[0].fails(f"{puppets[1].name} failed", "many")
 
 
+def test_a_live_process_with_no_port_and_another_host_id_is_not_taken_for_ended():
+    with started(2, odd=APART, NCCL_SOCKET_IFNAME="=absent") as puppets:
+        begin_init(puppets)
+        puppets[1].fails(f"pid {puppets[0].process.pid}) cannot be reached", "it has no TCP port")
+
+
 @pytest.mark.parametrize("text", ["9-8", "1-70000", "0", "5-", "x", "1-2-3"])
 def test_a_bad_range_of_ports_is_refused(text):
     with started(1, WEFT_PORT_RANGE=text) as (puppet,):

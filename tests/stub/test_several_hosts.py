@@ -146,3 +146,9 @@ def test_a_communicator_may_have_more_gpus_than_a_team():
 def test_more_gpus_on_a_host_than_a_team_can_have_are_refused():
     result = run_crowd(74, 73, check=False)
     assert "with up to 73 on each of 2 hosts or NVLink domains" in result.stderr
+
+
+@pytest.mark.exhaustive
+def test_a_group_with_more_lanes_than_the_blocks_serve_is_refused():
+    result = run_crowd(130, 10, check=False)
+    assert re.search(r"need \d+ lanes, .* serve at most 256.*NCCL_MAX_CTAS", result.stderr)
