@@ -3,7 +3,7 @@
  * The front is the process that the user started. It forwards signals to its child, the keeper,
  * which starts the ranks, waits for them and cleans up. Each is a subreaper and ends the job if the
  * other is killed. The ranks stay in the front's process group, so the terminal treats them as it
- * would any program; the keeper has a group of its own, to outlive a SIGKILL of that one. */
+ * would any program; the keeper is outside it, to outlive a SIGKILL of that group. */
 #include "job.h"
 
 #include <arpa/inet.h>
@@ -73,9 +73,12 @@ static enum wf_cause describe_world(int ranks, struct wf_error *err)
     return cause;
 }
 
-static _Noreturn void become_rank(const struct keeper *keeper, int rank)
+static _Noreturn void become_rank(const struct keeper *keeper, int rank, const int gate[2])
 {
-    setpgid(0, keeper->front_group);
+    close(gate[1]);
+    while (read(gate[0], &(char){ 0 }, 1) < 0 && errno == EINTR) {
+    }
+    close(gate[0]);
     if (keeper->job->ranks > 0) {
         set_number("RANK", rank);
         set_number("LOCAL_RANK", rank);
@@ -89,20 +92,43 @@ static _Noreturn void become_rank(const struct keeper *keeper, int rank)
     exit(keeper->job->main(keeper->job->context));
 }
 
-static enum wf_cause start_ranks(struct keeper *keeper, struct wf_error *err)
+static enum wf_cause fork_ranks(struct keeper *keeper, const int gate[2], struct wf_error *err)
 {
-    if (keeper->job->ranks > 0)
-        WF_TRY(describe_world(keeper->job->ranks, err));
     do {
         pid_t pid = wf_child_fork(SIGKILL);
         if (pid < 0)
             return wf_fail_errno(err, "cannot start rank %d", keeper->started);
         if (pid == 0)
-            become_rank(keeper, keeper->started);
+            become_rank(keeper, keeper->started, gate);
+        setpgid(pid, keeper->front_group);
         keeper->pids[keeper->started++] = pid;
         keeper->running++;
     } while (keeper->started < keeper->job->ranks);
     return WF_OK;
+}
+
+/* Where no shell controls the front's group, a rank whose parent is elsewhere in the same session
+ * orphans that group anew by ending. The kernel then sends SIGHUP, if any member is stopped. */
+static void leave_session(const struct keeper *keeper)
+{
+    setpgid(0, keeper->front_group); /* The leader of a group may not leave. */
+    if (setsid() < 0)
+        setpgid(0, 0);
+}
+
+/* The ranks must be forked inside the session, and wait at a gate until the keeper has left it. */
+static enum wf_cause start_ranks(struct keeper *keeper, struct wf_error *err)
+{
+    int gate[2];
+    if (keeper->job->ranks > 0)
+        WF_TRY(describe_world(keeper->job->ranks, err));
+    if (pipe2(gate, O_CLOEXEC) != 0)
+        return wf_fail_errno(err, "cannot start the ranks");
+    enum wf_cause cause = fork_ranks(keeper, gate, err);
+    leave_session(keeper);
+    close(gate[0]);
+    close(gate[1]);
+    return cause;
 }
 
 static void name_failure(const struct keeper *keeper, int rank, int wait_status)

@@ -70,6 +70,7 @@ static _Noreturn void become_control(const struct wf_mps *mps, const char *flag,
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    setsid(); /* A member left in the keeper's group would keep that from leaving its session. */
     point_environment(mps);
     unsetenv("LD_PRELOAD");
     int feed[2];

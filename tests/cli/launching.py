@@ -5,8 +5,9 @@ import os
 import select
 import signal
 import subprocess
+import sys
 
-from harness import WEFT, environment
+from harness import WEFT, environment, run
 
 DEADLINE_S = 300 if os.environ.get("WEFT_TEST_GUEST") else 60  # Emulation is slow.
 
@@ -58,3 +59,19 @@ def launch(*words, **settings):
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def spares_a_stopped_bystander(*options, **settings):
+    """In a group that no shell controls, as under a batch system or in a container."""
+    script = """if True:
+        import os, signal, subprocess, sys
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        bystander = subprocess.Popen(["sleep", "600"])
+        bystander.send_signal(signal.SIGSTOP)
+        os.waitpid(bystander.pid, os.WUNTRACED)
+        status = subprocess.call(sys.argv[1:])
+        bystander.terminate()
+        bystander.send_signal(signal.SIGCONT)
+        print(status, bystander.wait())"""
+    result = run(sys.executable, "-c", script, WEFT, "run", *options, "true", **settings)
+    return result.stdout.split() == ["0", str(-signal.SIGTERM)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import WEFT, run
-from launching import exists, launch, read_line, read_to_end
+from launching import exists, launch, read_line, read_to_end, spares_a_stopped_bystander
 from stub import stub
 
 CONTROL = """#!/bin/sh
@@ -23,6 +23,10 @@ else
 fi
 """
 SHOW = ["sh", "-c", 'echo "${CUDA_MPS_PIPE_DIRECTORY-none}" "${CUDA_VISIBLE_DEVICES-all}"']
+needs_real_mps = pytest.mark.skipif(
+    not shutil.which("nvidia-cuda-mps-control") or "CUDA_MPS_PIPE_DIRECTORY" in os.environ,
+    reason="needs nvidia-cuda-mps-control, and no MPS running",
+)
 
 
 class Mock:
@@ -103,6 +107,10 @@ def test_mps_that_does_not_quit_is_killed(mock):
     assert not mock.daemon_lives()
 
 
+def test_a_stopped_process_in_the_same_group_survives_a_job_with_mps(mock):
+    assert spares_a_stopped_bystander("--mps", **mock.settings)
+
+
 def test_mps_is_told_to_quit_when_weft_is_killed(mock):
     script = "echo $CUDA_MPS_PIPE_DIRECTORY; exec sleep 600"
     with launch("--mps", "sh", "-c", script, **mock.settings) as (process, output):
@@ -114,12 +122,17 @@ def test_mps_is_told_to_quit_when_weft_is_killed(mock):
 
 
 @pytest.mark.gpu
+@needs_real_mps
 def test_a_real_daemon_answers_during_the_job():
-    if not shutil.which("nvidia-cuda-mps-control") or "CUDA_MPS_PIPE_DIRECTORY" in os.environ:
-        pytest.skip("needs nvidia-cuda-mps-control, and no MPS running")
     script = """echo get_default_active_thread_percentage | nvidia-cuda-mps-control &&
                 echo $CUDA_MPS_PIPE_DIRECTORY"""
     result = run(WEFT, "run", "--mps", "sh", "-c", script, WEFT_DEVICE="gpu")
     percentage, folder = result.stdout.split()
     assert float(percentage) > 0
     assert not Path(folder).exists()
+
+
+@pytest.mark.gpu
+@needs_real_mps
+def test_a_stopped_process_in_the_same_group_survives_a_job_with_a_real_mps():
+    assert spares_a_stopped_bystander("--mps", WEFT_DEVICE="gpu")

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from harness import LIBRARY, WEFT, environment, program, run
-from launching import DEADLINE_S, exists, launch, read_line, read_to_end
+from launching import DEADLINE_S, exists, launch, read_line, read_to_end, spares_a_stopped_bystander
 
 # A child that is out of reach of signals to the group, and ignores the polite one.
 DAEMON = "setsid sh -c 'trap \"\" TERM; echo $$; exec sleep 600' &"
@@ -187,6 +187,11 @@ def test_a_process_that_weft_did_not_start_is_left_alone():
     with open(f"/proc/{bystander}/stat") as status:
         assert status.read().split()[2] in "RS"
     os.kill(bystander, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_stopped_process_in_the_same_group_survives_the_job(ranks):
+    assert spares_a_stopped_bystander("-n", ranks)
 
 
 def test_a_program_reads_the_terminal_and_gets_one_signal_for_one_ctrl_c():
